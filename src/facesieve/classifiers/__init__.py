@@ -1,0 +1,1 @@
+"""Frozen scorers. Their learners are in `facesieve.training`."""

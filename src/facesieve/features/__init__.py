@@ -1,0 +1,1 @@
+"""Features: what a classifier sees of a window."""

@@ -1,0 +1,73 @@
+"""Six byte channels in cells of 2x2 pixels: gray, blurred gray, and blurred edges in four directions."""
+
+import numpy as np
+
+from facesieve.arrays import Bytes
+from facesieve.kernels.compiler import kernel
+from facesieve.kernels.simd import LANES, convert, distance, load, minimum, rounded_mean, store, view
+
+CELL = 2
+CHANNELS = 6
+PLANES = CHANNELS + 1
+"""The planes that `fill_channels` needs: the channels, and one to work in."""
+
+REACH = CELL + 1
+"""How many pixels around a cell its channels depend on."""
+
+_CELLS = LANES // CELL
+
+
+@kernel
+def plane_size(columns: int, rows: int) -> int:
+    """Bytes for one plane, with slack. An odd number of cache lines keeps planes out of each other's sets."""
+    return (((columns * (rows + 2) + 3 * LANES) // LANES) | 1) * LANES
+
+
+@kernel
+def fill_channels(
+    pixels: Bytes, at: int, stride: int, columns: int, rows: int, out: Bytes, plane: int
+) -> None:
+    """Compute `rows` x `columns` cells from the pixel `pixels[at]` on.
+
+    Cell (y, x) of channel c goes to `out[c * plane + y * columns + x]`. The first and last column hold
+    garbage. Reads `REACH` rows of pixels above and below, and a vector past the end of each row.
+    """
+    work = CHANNELS * plane
+    for channel in range(1, CHANNELS):
+        toward = (0, 0, 1, stride, stride + 1, stride - 1)[channel]
+        for row in range(rows + 2):
+            for column in range(0, columns, _CELLS):
+                upper = at + CELL * ((row - 1) * stride + column)
+                lower = upper + stride
+                above, below = load(pixels, upper + toward, LANES), load(pixels, lower + toward, LANES)
+                if toward:
+                    above = distance(above, load(pixels, upper - toward, LANES))
+                    below = distance(below, load(pixels, lower - toward, LANES))
+                pairs = view(rounded_mean(above, below), np.uint16)
+                total = (pairs & 255) + (pairs >> 8)
+                cells = minimum(total, 255) if toward else total >> 1
+                store(out, work + 1 + row * columns + column, convert(cells, np.uint8))
+        # [1 2 1] down the columns, in place, and then along the rows.
+        for i in range(0, rows * columns + 2, LANES):
+            middle = load(out, work + i + columns, LANES)
+            if not toward:
+                store(out, i, load(out, work + i + columns + 1, LANES))
+            outer = rounded_mean(load(out, work + i, LANES), load(out, work + i + 2 * columns, LANES))
+            store(out, work + i, rounded_mean(outer, middle))
+        for i in range(0, rows * columns, LANES):
+            outer = rounded_mean(load(out, work + i, LANES), load(out, work + i + 2, LANES))
+            store(out, channel * plane + i, rounded_mean(outer, load(out, work + i + 1, LANES)))
+
+
+def patch_channels(patches: Bytes) -> Bytes:
+    """The channels, (n, 6, rows, columns), of (n, height, width) patches less a border of two cells."""
+    count, height, width = patches.shape
+    rows, columns = count * height // CELL, width // CELL
+    slack = np.zeros(REACH * width + 2 * LANES, np.uint8)
+    plane = plane_size(columns, rows)
+    out = np.empty(PLANES * plane, np.uint8)
+    fill_channels(
+        np.concatenate([slack, patches.ravel(), slack]), len(slack), width, columns, rows, out, plane
+    )
+    cells = out.reshape(PLANES, plane)[:CHANNELS, : rows * columns]
+    return cells.reshape(CHANNELS, count, height // CELL, columns)[:, :, 2:-2, 2:-2].transpose(1, 0, 2, 3)

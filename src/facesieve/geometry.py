@@ -1,0 +1,37 @@
+"""Arithmetic on (n, 4) arrays of x0, y0, x1, y1."""
+
+import numpy as np
+
+from facesieve.arrays import Array
+
+
+def centres(boxes: Array) -> Array:
+    return (boxes[:, :2] + boxes[:, 2:]) / 2
+
+
+def sizes(boxes: Array) -> Array:
+    """Widths and heights, (n, 2)."""
+    return boxes[:, 2:] - boxes[:, :2]
+
+
+def from_centres(middles: Array, extents: Array) -> Array:
+    return np.hstack([middles - extents / 2, middles + extents / 2])
+
+
+def from_xywh(boxes: Array) -> Array:
+    return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
+
+
+def intersections(a: Array, b: Array) -> Array:
+    """The area that each of `a` shares with each of `b`, (len(a), len(b))."""
+    across, down = (
+        np.maximum(np.minimum.outer(a[:, i + 2], b[:, i + 2]) - np.maximum.outer(a[:, i], b[:, i]), 0)
+        for i in range(2)
+    )
+    return across * down
+
+
+def ious(a: Array, b: Array) -> Array:
+    """Intersection over union, (len(a), len(b))."""
+    shared = intersections(a, b)
+    return shared / np.maximum(np.add.outer(sizes(a).prod(1), sizes(b).prod(1)) - shared, 1e-12)

@@ -1,0 +1,1 @@
+"""What the compiled kernels are built from: the compiler settings, vectors and threads."""

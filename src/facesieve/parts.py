@@ -1,0 +1,73 @@
+"""The base of everything that a model file can hold."""
+
+import dataclasses
+import math
+from typing import Any, ClassVar
+
+import numpy as np
+
+from facesieve.errors import ModelError
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Part:
+    """A frozen dataclass of plain values, arrays, other parts and tuples of these.
+
+    Kernels check no bounds, so `check` must refuse every value that could lead one astray. It runs
+    however the part is made: by a learner, from a file or from a pickle.
+    """
+
+    kinds: ClassVar[dict[str, type["Part"]]] = {}
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str | None = None) -> None:
+        """`kind` is the class's name in model files."""
+        if kind:
+            cls.kind = kind
+            Part.kinds[kind] = cls
+
+    def __post_init__(self) -> None:
+        for name, value in self.fields().items():
+            if isinstance(value, np.ndarray):
+                frozen = np.array(value, order="C")
+                frozen.flags.writeable = False
+                object.__setattr__(self, name, frozen)
+        self.check()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self.fields().values())
+
+    def fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
+
+    def check(self) -> None:
+        raise NotImplementedError
+
+    def require(self, condition: object, problem: str) -> None:
+        if not condition:
+            raise ModelError(f"{self.kind}: {problem}")
+
+    def require_number(self, name: str, low: float, high: float, *, whole: bool = False) -> None:
+        value = getattr(self, name)
+        valid = isinstance(value, int if whole else int | float) and low <= value <= high
+        self.require(valid, f"{name} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}")
+
+    def require_array(
+        self, name: str, dtype: type, shape: tuple[int | None, ...], largest: float = math.inf
+    ) -> None:
+        """`None` in `shape` stands for any length but zero; `largest` bounds the magnitudes."""
+        array = getattr(self, name)
+        self.require(
+            isinstance(array, np.ndarray)
+            and array.dtype == dtype
+            and array.ndim == len(shape)
+            and all(n > 0 if want is None else n == want for n, want in zip(array.shape, shape, strict=True)),
+            f"{name} must be a {np.dtype(dtype)} array of shape {shape}",
+        )
+        in_range = np.isfinite(array).all() and (np.abs(array.astype(float)) <= largest).all()
+        self.require(in_range, f"{name} holds values out of range")
+
+    def require_parts(self, name: str, base: type) -> None:
+        parts = getattr(self, name)
+        valid = isinstance(parts, tuple) and parts and all(isinstance(part, base) for part in parts)
+        self.require(valid, f"{name} must be a tuple of one {base.__name__} or more")

@@ -1,0 +1,1 @@
+"""Scanning: the pyramid, the contract of a stage, and merging."""

@@ -1,0 +1,174 @@
+"""Each kernel against a plain formula. test_portability.py runs this file again for other CPUs."""
+
+import numpy as np
+import pytest
+from builders import random_network, random_sieve, texture
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import ndimage
+
+from facesieve.classifiers import sieve as sieve_module
+from facesieve.classifiers.verifier import Verifier, encode_targets
+from facesieve.features.channels import patch_channels
+from facesieve.features.crops import crop_boxes
+from facesieve.geometry import centres, from_centres
+from facesieve.scan.pyramid import MARGIN, Pyramid, Window
+from facesieve.scan.resample import resample
+from facesieve.scan.stage import Candidates
+
+WINDOW = Window(24, 24, 16, 20)
+seeds = st.integers(0, 10_000)
+
+
+def plain_channels(pixels):
+    """Cells near the edge are wrong, as the shifts wrap around."""
+    pixels = pixels.astype(int)
+
+    def mean(a, b):
+        return (a + b + 1) // 2
+
+    def pooled(values):
+        rows = mean(values[::2], values[1::2])
+        return rows[:, ::2] + rows[:, 1::2]
+
+    def blurred(cells):
+        for axis in range(2):
+            cells = mean(mean(np.roll(cells, 1, axis), np.roll(cells, -1, axis)), cells)
+        return cells
+
+    edges = [
+        np.abs(np.roll(pixels, (y, x), (0, 1)) - np.roll(pixels, (-y, -x), (0, 1)))
+        for y, x in ((0, 1), (1, 0), (1, 1), (1, -1))
+    ]
+    gray = pooled(pixels) // 2
+    return np.array([gray, blurred(gray), *(blurred(pooled(edge).clip(max=255)) for edge in edges)])
+
+
+def with_margin(pyramid, level):
+    offset, stride, width, height = pyramid.layout.rasters[level]
+    start = offset - MARGIN * stride - MARGIN
+    return pyramid.pixels[start:][: stride * (height + 2 * MARGIN)].reshape(-1, stride)[
+        :, : width + 2 * MARGIN
+    ]
+
+
+def plain_sieve(sieve, pyramid, threshold):
+    """Rows of x, y and score, for a 12x12-cell window that may overhang by five cells."""
+    found = []
+    for level in pyramid.layout.scanned:
+        pixels = with_margin(pyramid, level)
+        channels = plain_channels(np.pad(pixels, [(0, side % 2) for side in pixels.shape]))[:, 3:-3, 3:-3]
+        windows = sliding_window_view(channels, (12, 12), (1, 2)).transpose(1, 2, 0, 3, 4)
+        cells = windows[:, :, sieve.cells[..., 0], sieve.cells[..., 1], sieve.cells[..., 2]]
+        codes = ((cells[..., 0] > cells[..., 1] + sieve.margins) << np.arange(4)).sum(-1)
+        running = sieve.tables[np.arange(len(sieve.tables)), codes].cumsum(-1)[..., 7::8] / 32
+        scores = np.where(
+            (running >= sieve.floors + sieve.slopes * threshold).all(-1), running[..., -1], -999
+        )
+        ranked = scores - 1e-9 * np.arange(scores.size).reshape(scores.shape)
+        peaks = (ranked == ndimage.maximum_filter(ranked, 3, mode="constant", cval=-9999)) & (scores > -999)
+        y, x = np.nonzero(peaks)
+        scale = pyramid.layout.scales[level]
+        found.append(np.column_stack([(2 * x + 2) / scale, (2 * y + 2) / scale, scores[peaks]]))
+    return np.concatenate(found)
+
+
+def plain_network(network, crops):
+    maps = crops[..., None].astype(int)
+    for layer in network.layers:
+        windows = sliding_window_view(maps, layer.weights.shape[1:3], (1, 2))[
+            :, :: layer.stride, :: layer.stride
+        ]
+        sums = np.einsum("nyxcij,oijc->nyxo", windows, layer.weights.astype(int)) + layer.biases
+        values = sums.astype(np.float32) * layer.scales
+        maps = (values + np.float32(0.5)).clip(0, 127).astype(int)
+    return values[:, 0, 0]
+
+
+def crops_of(pyramid, boxes, width, height, box_height):
+    crops = np.zeros(len(boxes) * width * height + 64, np.uint8)
+    crop_boxes(
+        pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, boxes, width, height, box_height, crops
+    )
+    return crops[:-64].reshape(-1, height, width)
+
+
+@given(
+    seeds, st.integers(1, 70), st.integers(1, 40), st.floats(0.2, 2), st.floats(-30, 60), st.floats(-30, 30)
+)
+def test_resampling_is_bilinear_to_a_sixteenth_of_a_pixel(seed, width, height, step, left, top):
+    source = np.random.default_rng(seed).integers(256, size=(height, width), dtype=np.uint8)
+    out = np.zeros((20, 64), np.uint8)
+    buffer, raster = np.r_[source.ravel(), np.zeros(64, np.uint8)], np.array([0, width, width, height])
+    resample(buffer, raster, left, top, step, out.ravel(), 0, 64, 50, 0, 20)
+    y, x = (np.indices((20, 50)) + 0.5) * step - 0.5
+    errors = []
+    for nudge in (-1e-4, 1e-4):  # A position halfway between two sixteenths may round either way.
+        for other in (-1e-4, 1e-4):
+            places = np.floor(16 * np.array([y + top + nudge, x + left + other]) + 0.5) / 16
+            errors.append(
+                abs(out[:, :50] - ndimage.map_coordinates(source / 1, places, order=1, mode="nearest"))
+            )
+    assert np.min(errors, axis=0).max() <= 0.5 + 1e-9
+
+
+@pytest.mark.parametrize("min_size", [9, 24, 70])
+def test_every_level_shows_a_point_where_its_scale_says(min_size):
+    y, x = np.indices((241, 322)) + 0.5
+    blob = (250 * np.exp(-((x - 201.3) ** 2 + (y - 97.6) ** 2) / 300)).round().astype(np.uint8)
+    pyramid = Pyramid(blob, WINDOW, min_size)
+    assert len(pyramid.layout.scanned) > 5
+    for level in pyramid.layout.scanned:
+        centre = np.add(ndimage.center_of_mass(pyramid.level(level)), 0.5)
+        np.testing.assert_allclose(centre, pyramid.layout.scales[level] * np.array([97.6, 201.3]), atol=0.08)
+
+
+def test_channels(rng):
+    patches = rng.integers(256, size=(5, 20, 76), dtype=np.uint8)
+    expected = [plain_channels(patch)[:, 2:-2, 2:-2] for patch in patches]
+    np.testing.assert_array_equal(patch_channels(patches), expected)
+
+
+@pytest.mark.parametrize(("height", "width"), [(24, 24), (37, 151), (300, 45), (170, 191)])
+def test_the_sieve_finds_the_local_maxima_of_its_formula(rng, monkeypatch, height, width):
+    monkeypatch.setattr(sieve_module, "_BAND_CELLS", 1)
+    monkeypatch.setattr(sieve_module, "_MIN_BAND_ROWS", 13)
+    image = texture(rng, height, width)
+    image[height // 2 :, : width // 2] = 77  # Flat, for ties.
+    sieve, pyramid = random_sieve(rng), Pyramid(image, WINDOW, 20)
+    for threshold in (-30.0, 1.0):
+        found, expected = sieve.run(pyramid, None, threshold), plain_sieve(sieve, pyramid, threshold)
+        assert len(expected)
+        np.testing.assert_allclose(np.column_stack([centres(found.boxes), found.scores]), expected, atol=1e-3)
+
+
+def test_a_crop_is_the_normalised_neighbourhood_of_its_box(rng):
+    image = texture(rng, 60, 80)
+    crop = crops_of(Pyramid(image, WINDOW, 24), np.float32([[30, 20, 40, 32]]), 20, 16, 12.0)[0]
+    region = image[18:34, 25:45].astype(float)
+    expected = (64 + 24 * (region - region.mean()) / np.sqrt(region.var() + 16)).clip(0, 127)
+    assert abs(crop - expected).max() <= 0.501
+
+
+@pytest.mark.parametrize("count", [0, 1, 8, 21])
+def test_the_network_is_exact(rng, count):
+    network, pyramid = random_network(rng), Pyramid(texture(rng, 90, 120), WINDOW, 24)
+    boxes = np.float32(from_centres(rng.uniform(-10, 130, (count, 2)), rng.uniform(10, 70, (count, 2))))
+    expected = plain_network(network, crops_of(pyramid, boxes, 20, 16, 12.0))
+    np.testing.assert_array_equal(Verifier(network, 12).outputs(pyramid, boxes), expected)
+
+
+def test_training_targets_undo_the_verifiers_corrections(rng):
+    verifier, pyramid = (
+        Verifier(random_network(rng), 12, keypoints=5),
+        Pyramid(texture(rng, 90, 120), WINDOW, 24),
+    )
+    boxes = np.float32(from_centres(rng.uniform(20, 70, (9, 2)), rng.uniform(20, 40, (9, 2))))
+    outputs = verifier.outputs(pyramid, boxes)
+    result = verifier.run(pyramid, Candidates.without_keypoints(boxes, np.zeros(9)), -1e9)
+    outputs[:, 1:5] = outputs[:, 1:5].clip(-2, 2)
+    np.testing.assert_array_equal(result.scores, outputs[:, 0])
+    np.testing.assert_allclose(
+        encode_targets(boxes, result.boxes, result.keypoints)[:, 1:], outputs[:, 1:15], atol=1e-4
+    )
