@@ -1,0 +1,45 @@
+"""The command line: one module a command, each a thin layer over the library."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import facesieve
+from facesieve.cli.detect import detect
+from facesieve.cli.models import models
+from facesieve.cli.rebuild import rebuild
+from facesieve.cli.reporting import FAILED, complain
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (detect, models, rebuild):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(facesieve.__version__)
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Find faces in photos."""
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("facesieve").setLevel(logging.INFO)
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    try:
+        app()
+    except facesieve.FacesieveError as error:
+        complain(error)
+        sys.exit(2 if isinstance(error, facesieve.OptionError) else FAILED)

@@ -1,0 +1,19 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+
+def rebuild(
+    name: Annotated[str, typer.Argument(help="A shipped model's name.")],
+    data: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds train/ and val/.")],
+    output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The model file to write.")],
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    checkpoints: Annotated[
+        Path, typer.Option(metavar="DIR", help="An interrupted run goes on from here.")
+    ] = Path("checkpoints"),
+) -> None:
+    """Train a shipped model again from its data."""
+    from facesieve.training import recipes
+
+    recipes.rebuild(name, data, seed, checkpoints).save(output)

@@ -1,0 +1,41 @@
+"""One labelled image. A data set is a sequence of these; no pixels are held until asked for."""
+
+import dataclasses
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from facesieve.arrays import Array, Bytes, Mask
+from facesieve.images import read_gray
+
+
+@dataclass(frozen=True)
+class Example:
+    image: Path | Array
+    boxes: Array  # (n, 4) x0, y0, x1, y1 in the image as displayed
+    ignored: Mask  # (n,) regions that are neither an object nor background
+    keypoints: Array  # (n, k, 2), NaN where unknown
+    exhaustive: bool = True  # Every object is boxed, so the rest of the image is safe to mine.
+    tags: Mapping[str, Any] = field(default_factory=dict)  # The image's entry in its annotation file.
+    box_tags: tuple[Mapping[str, Any], ...] = ()  # Each box's entry.
+
+    @classmethod
+    def of(cls, image: Path | Array, boxes: Any = ()) -> Self:
+        """An image with plain boxes."""
+        boxes = np.asarray(boxes, float).reshape(-1, 4)
+        return cls(image, boxes, np.zeros(len(boxes), bool), np.empty((len(boxes), 0, 2)))
+
+    def gray(self) -> Bytes:
+        return read_gray(self.image)
+
+    def as_turned_background(self, quarters: int) -> Self:
+        """The image turned anticlockwise, with every object an ignored region."""
+        gray, boxes = self.gray(), self.boxes
+        for _ in range(quarters):
+            x0, y0, x1, y1 = boxes.T
+            boxes = np.column_stack([y0, gray.shape[1] - x1, y1, gray.shape[1] - x0])
+            gray = np.rot90(gray)
+        return dataclasses.replace(self, image=gray, boxes=boxes, ignored=np.ones_like(self.ignored))

@@ -1,0 +1,157 @@
+"""The detector: a window, stages and a merge rule, run over an image's pyramid."""
+
+import math
+import numbers
+import typing
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from facesieve.arrays import Floats
+from facesieve.detections import Detections
+from facesieve.errors import OptionError
+from facesieve.files import PathLike
+from facesieve.images import ChannelOrder, ImageLike, read_gray
+from facesieve.kernels.workers import Workers, available_cores
+from facesieve.modelfile import write_part
+from facesieve.parts import Part
+from facesieve.scan.merging import MergeRule
+from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.stage import Candidates, Stage, run_stages
+
+Effort = Literal["fast", "balanced", "thorough"]
+Rotation = Literal["upright"]
+EFFORTS: tuple[Effort, ...] = typing.get_args(Effort)
+
+SMALLEST_SIZE = 4
+"""The least `min_size`, in pixels."""
+
+_PIXELS_PER_THREAD = 500_000  # With less work than this, starting a thread costs more than it saves.
+_SIZE_SLACK = 1.25  # A box is an estimate, so one just outside the range of sizes is kept.
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Detector(Part, kind="detector"):
+    """An immutable, picklable model. Threads and forked processes can share one."""
+
+    window: Window
+    stages: tuple[Stage, ...]
+    merge: MergeRule
+    stage_thresholds: Floats  # (efforts, stages)
+    confidence_slope: float = 1.0  # Confidence is the logistic function of slope * score + offset.
+    confidence_offset: float = 0.0
+    threshold: float = 0.5
+    min_size: float = 24
+    label: str = "object"
+    landmark_names: tuple[str, ...] = ()
+    description: str = ""
+    input: str = "gray"
+
+    def check(self) -> None:
+        self.require(self.input == "gray", f"this version has no input {self.input!r}; upgrade facesieve")
+        self.require(isinstance(self.window, Window), "window must be a window")
+        self.require(isinstance(self.merge, MergeRule), "merge must be a merge rule")
+        self.require_parts("stages", Stage)
+        for index, stage in enumerate(self.stages):
+            stage.check_place(self.window, first=index == 0)
+        self.require_array("stage_thresholds", np.float32, (len(EFFORTS), len(self.stages)), 1e6)
+        self.require_number("confidence_slope", 1e-6, 1e6)
+        self.require_number("confidence_offset", -1e6, 1e6)
+        self.require_number("threshold", 0, 1)
+        self.require_number("min_size", SMALLEST_SIZE, 1e6)
+        self.require(isinstance(self.landmark_names, tuple), "landmark_names must be a tuple")
+        texts = self.label, self.description, *self.landmark_names
+        self.require(all(isinstance(text, str) for text in texts), "names must be text")
+
+    def __repr__(self) -> str:
+        return f"<Detector of {self.label!r}: {', '.join(stage.describe() for stage in self.stages)}>"
+
+    def save(self, path: PathLike) -> None:
+        """Write a model file. An existing file is replaced only by a complete one."""
+        write_part(self, path)
+
+    def detect(
+        self,
+        image: ImageLike,
+        threshold: float | None = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        effort: Effort = "balanced",
+        rotation: Rotation = "upright",
+        threads: int | None = None,
+        channels: ChannelOrder = "rgb",
+    ) -> Detections:
+        """Find the objects in one image.
+
+        Args:
+            image: A path, an encoded file as bytes or a binary file object, a PIL image, or an array of
+                shape (height, width) or (height, width, 1 to 4).
+            threshold: The least confidence to return; by default the model's own.
+            min_size: The smallest box height to search for, in pixels; by default the model's own.
+                Halving it takes about four times as long.
+            max_size: The largest box height to search for; by default all that fit.
+            effort: How many candidates each stage passes on.
+            rotation: The poses to search for.
+            threads: The most threads to use; by default one for each core. The result is the same.
+            channels: The order of a colour array's channels: "bgr" for OpenCV's arrays.
+
+        Raises:
+            ImageError: The image cannot be read.
+            OptionError: An argument is outside its range.
+        """
+        threshold = self.threshold if threshold is None else threshold
+        min_size = self.min_size if min_size is None else min_size
+        self.check_options(threshold, min_size, max_size, effort, rotation, threads)
+        gray = read_gray(image, channels)
+        work = gray.size * max(self.window.first_scale(min_size), 0.5) ** 2
+        useful_threads = 1 + int(work / _PIXELS_PER_THREAD)
+        with Workers(min(threads or available_cores(), useful_threads)) as workers:
+            pyramid = Pyramid(gray, self.window, min_size, max_size, workers)
+            candidates = run_stages(
+                self.stages, self.stage_thresholds[EFFORTS.index(effort)].tolist(), pyramid
+            )
+        return self._report(self.merge.merge(candidates), pyramid, threshold, min_size, max_size or math.inf)
+
+    def check_options(
+        self,
+        threshold: float | None = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        effort: str = "balanced",
+        rotation: str = "upright",
+        threads: int | None = None,
+    ) -> None:
+        """Raise `OptionError` if `detect` would refuse these arguments."""
+        _check_range("threshold", threshold, 0, 1)
+        _check_range("min_size", min_size, SMALLEST_SIZE, 1e9)
+        _check_range("max_size", max_size, min_size or self.min_size, math.inf)
+        _check_range("threads", threads, 1, math.inf, numbers.Integral)
+        for name, value, choices in (
+            ("effort", effort, EFFORTS),
+            ("rotation", rotation, typing.get_args(Rotation)),
+        ):
+            if value not in choices:
+                raise OptionError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
+
+    def _report(
+        self, found: Candidates, pyramid: Pyramid, threshold: float, min_size: float, max_size: float
+    ) -> Detections:
+        log_odds = self.confidence_slope * found.scores.astype(float) + self.confidence_offset
+        confidence = (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32)
+        heights = found.boxes[:, 3] - found.boxes[:, 1]
+        boxes = np.minimum(
+            np.maximum(found.boxes, 0), np.array([pyramid.width, pyramid.height] * 2, np.float32)
+        )
+        keep = (confidence >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(1)
+        keep &= (heights >= min_size / _SIZE_SLACK) & (heights <= max_size * _SIZE_SLACK)
+        return Detections(
+            boxes[keep], confidence[keep], found.keypoints[keep] if found.keypoints.shape[1] else None
+        )
+
+
+def _check_range(name: str, value: typing.Any, low: float, high: float, kind: type = numbers.Real) -> None:
+    if value is not None and not (isinstance(value, kind) and low <= value <= high):  # type: ignore[operator]
+        number = "a number" if kind is numbers.Real else "a whole number"
+        limits = f"of {low:g} or more" if high >= 1e9 else f"from {low:g} to {high:g}"
+        raise OptionError(f"{name} must be {number} {limits}, not {value!r}")
