@@ -1,0 +1,1 @@
+"""Learners, and the sampling, augmentation and bootstrapping that they share."""

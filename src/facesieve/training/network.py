@@ -1,0 +1,183 @@
+"""Training a verifier with PyTorch, and freezing it to integers. Needs the `train` extra."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.special import expit
+from torch.nn import functional
+
+from facesieve.arrays import Array, Bytes
+from facesieve.classifiers.network import BLOCK, TOP, Layer, Network
+from facesieve.classifiers.verifier import CENTRE_X, KEYPOINTS, SCORE, Verifier, encode_targets
+from facesieve.features.crops import MIDDLE, SPREAD, normalise
+from facesieve.geometry import from_centres
+from facesieve.kernels.compiler import kernel
+from facesieve.scan.merging import MergeRule
+from facesieve.scan.pyramid import Pyramid
+from facesieve.scan.stage import Candidates, Stage, run_stages
+from facesieve.training.patches import Frame, Patches
+
+_BATCH = 256
+_EASY = 0.03  # The weight of background that the network already rejects, beside 1 for the hardest.
+_OFFSET_UNIT = 0.2  # Box heights in one unit of a raw output.
+_BOX_WEIGHT, _KEYPOINT_WEIGHT = 1.5, 4.0
+_WARM_UP = 0.02
+
+
+class _Model(torch.nn.Module):
+    """Weights are stored as matrices, which is the form that the Muon optimiser takes."""
+
+    def __init__(self, layers: tuple[tuple[int, int, int], ...], outputs: int) -> None:
+        super().__init__()
+        self.layers = layers
+        self.weights, self.norms = torch.nn.ParameterList(), torch.nn.ModuleList()
+        inputs = 1
+        for channels, side, _ in layers:
+            self.weights.append(torch.randn(channels, side * side * inputs) / (side * inputs**0.5))
+            self.norms.append(torch.nn.BatchNorm2d(channels, momentum=0.02))
+            inputs = channels
+        self.head = torch.nn.Linear(inputs, outputs)
+        self.register_buffer("units", torch.tensor([1.0] + [_OFFSET_UNIT] * (outputs - 1)))
+
+    def activations(self, crops: Bytes) -> list[Any]:
+        maps = [((torch.from_numpy(crops).float() - MIDDLE) / SPREAD)[..., None].permute(0, 3, 1, 2)]
+        for (channels, side, stride), weights, norm in zip(
+            self.layers, self.weights, self.norms, strict=True
+        ):
+            filters = weights.view(channels, side, side, -1).permute(0, 3, 1, 2)
+            maps.append(norm(functional.conv2d(maps[-1], filters, stride=stride)).relu_())
+        return maps[1:]
+
+    def forward(self, crops: Bytes) -> Any:
+        with torch.autocast("cpu", torch.bfloat16):
+            features = self.activations(crops)[-1]
+        return self.head(features.flatten(1).float()) * self.units
+
+
+@dataclass
+class VerifierLearner:
+    """Learns to verify what `front`, stages run at `thresholds`, lets through.
+
+    `layers` has the channels, side and stride of each convolution; together they must leave one pixel.
+    """
+
+    front: tuple[Stage, ...]
+    thresholds: tuple[float, ...]
+    frame: Frame
+    layers: tuple[tuple[int, int, int], ...]
+    keypoints: int = 0
+    thinning: MergeRule | None = None
+    rate: float = 0.004
+    decay: float = 0.05
+    verifier: Verifier | None = dataclasses.field(default=None, init=False)
+
+    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        candidates = run_stages(self.front, self.thresholds, pyramid)
+        if self.thinning:
+            candidates = self.thinning.merge(candidates)
+        if self.verifier is None:
+            return Candidates.without_keypoints(candidates.boxes, np.zeros(len(candidates)))
+        belief = expit(self.verifier.outputs(pyramid, candidates.boxes)[:, SCORE])
+        # Capped, because the very hardest are often objects that nobody boxed.
+        return Candidates.without_keypoints(candidates.boxes, np.log(_EASY + belief.clip(max=0.6)))
+
+    def fit(
+        self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator
+    ) -> str:
+        if self.verifier is None:
+            self._start(int(rng.integers(1 << 31)))
+        crops = np.concatenate([objects.pixels, background.pixels])
+        _normalise_all(crops)
+        targets = torch.from_numpy(self._targets(objects, len(crops)))
+        batches = np.array_split(rng.permutation(len(crops)), max(len(crops) // _BATCH, 1))
+        totals = torch.zeros(3)
+        self._model.train()
+        for step, batch in enumerate(batches):
+            done = (progress[0] + (step + 0.5) / len(batches)) / progress[1]
+            losses = _losses(self._model(crops[batch]), targets[batch])
+            (losses[0] + _BOX_WEIGHT * losses[1] + _KEYPOINT_WEIGHT * losses[2]).backward()
+            for optimiser in self._optimisers:
+                optimiser.param_groups[0]["lr"] = self.rate * min(done / _WARM_UP, 1 - done)
+                optimiser.step()
+                optimiser.zero_grad()
+            totals += torch.stack(losses).detach()
+        network = self._freeze(crops[np.concatenate(batches[:8])])
+        self.verifier = Verifier(network, self.frame.box_height, self.keypoints, self.thinning)
+        return "loss {:.4f}, box error {:.4f}, keypoint error {:.4f}".format(*totals / len(batches))
+
+    def _start(self, seed: int) -> None:
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(seed)
+            self._model = _Model(self.layers, -(-(KEYPOINTS + 2 * self.keypoints) // BLOCK) * BLOCK)
+        rest = [*self._model.norms.parameters(), *self._model.head.parameters()]
+        self._optimisers = (
+            torch.optim.Muon(self._model.weights, weight_decay=self.decay, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
+        )
+
+    def _targets(self, objects: Patches, count: int) -> Array:
+        """A row for each crop, objects first. NaN marks an output that has no target."""
+        middle = np.array([[self.frame.width / 2, self.frame.height / 2]])
+        candidate = from_centres(middle, np.full((1, 2), self.frame.box_height))
+        known = encode_targets(
+            candidate.repeat(len(objects.boxes), axis=0),
+            objects.boxes,
+            objects.keypoints[:, : self.keypoints],
+        )
+        targets = np.full((count, len(self._model.units)), np.nan, np.float32)
+        targets[: len(known), : known.shape[1]] = known
+        targets[:, SCORE] = np.arange(count) < len(known)
+        return targets
+
+    def _freeze(self, crops: Bytes) -> Network:
+        """Fold each normalisation into its weights, and fit each channel's range on `crops` to 0..127."""
+        model, layers = self._model.eval(), []
+        unit, zero = np.array([1 / SPREAD]), MIDDLE
+        with torch.no_grad():
+            maps = model.activations(crops)
+            for (channels, side, stride), weights, norm, seen in zip(
+                self.layers, model.weights, model.norms, maps, strict=True
+            ):
+                gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+                filters = (weights * gain[:, None]).view(channels, side, side, -1).numpy()
+                biases = (norm.bias - gain * norm.running_mean).numpy()
+                peaks = seen.amax((0, 2, 3)).numpy()
+                next_unit = np.maximum(peaks, 0.05 * peaks.max() + 1e-6) / TOP
+                layers.append(_quantise(filters * unit, biases, zero, next_unit, stride))
+                unit, zero = next_unit, 0
+            filters = (model.head.weight * model.units[:, None]).numpy()[:, None, None]
+            layers.append(
+                _quantise(filters * unit, (model.head.bias * model.units).numpy(), 0, np.ones(1), 1)
+            )
+        return Network(self.frame.width, self.frame.height, tuple(layers))
+
+
+def _losses(outputs: Any, targets: Any) -> tuple[Any, Any, Any]:
+    """Cross-entropy of the score; mean absolute errors of the box and of the keypoints."""
+    known = ~targets.isnan()
+    errors = functional.smooth_l1_loss(outputs, targets.nan_to_num(), reduction="none", beta=0.01) * known
+    box, keypoints = (
+        errors[:, part].sum() / known[:, part].sum().clamp(min=1)
+        for part in (slice(CENTRE_X, KEYPOINTS), slice(KEYPOINTS, None))
+    )
+    return functional.binary_cross_entropy_with_logits(outputs[:, SCORE], targets[:, SCORE]), box, keypoints
+
+
+def _quantise(filters: Array, biases: Array, zero: int, output_unit: Array, stride: int) -> Layer:
+    """The layer for `((bytes - zero) * filters + biases) / output_unit`."""
+    step = np.maximum(np.abs(filters).max((1, 2, 3)) / 127, np.abs(biases) / 2**24 + 1e-12)
+    weights = np.rint(filters / step[:, None, None, None])
+    offsets = np.rint(biases / step) - zero * weights.sum((1, 2, 3))
+    return Layer(
+        weights.astype(np.int8), offsets.astype(np.int32), (step / output_unit).astype(np.float32), stride
+    )
+
+
+@kernel
+def _normalise_all(crops: Bytes) -> None:
+    size = crops[0].size
+    for i in range(len(crops)):
+        normalise(crops.ravel(), i * size, size)

@@ -1,0 +1,135 @@
+"""Choosing what to train on: objects, and background that fools a detector."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from facesieve.arrays import Array, Ints, Mask
+from facesieve.datasets.example import Example
+from facesieve.geometry import from_centres, intersections, ious, sizes
+from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.stage import Candidates
+
+_MAX_BACKGROUND_IOU = 0.25
+_MAX_SHARE_IGNORED = 0.5
+
+
+@dataclass(frozen=True)
+class Places:
+    """Boxes in the images of a data set, as parallel arrays."""
+
+    images: Ints  # (n,) index of the example
+    boxes: Array  # (n, 4)
+    keypoints: Array  # (n, k, 2), NaN where unknown
+    weights: Array  # (n,) relative chance of being drawn
+
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        count = max(piece.keypoints.shape[1] for piece in pieces)
+        keypoints = [p.keypoints if p.keypoints.size else np.full((len(p), count, 2), np.nan) for p in pieces]
+        return cls(
+            np.concatenate([piece.images for piece in pieces]),
+            np.concatenate([piece.boxes for piece in pieces]),
+            np.concatenate(keypoints),
+            np.concatenate([piece.weights for piece in pieces]),
+        )
+
+    def __len__(self) -> int:
+        return len(self.images)
+
+    def __getitem__(self, index: Array | slice) -> Self:
+        return type(self)(self.images[index], self.boxes[index], self.keypoints[index], self.weights[index])
+
+    def draw(self, count: int, rng: np.random.Generator) -> Self:
+        """`count` places in proportion to their weights, with as few repeats as that allows."""
+        cumulative = np.cumsum(self.weights, dtype=float)
+        return self[cumulative.searchsorted((np.arange(count) + rng.random()) / count * cumulative[-1])]
+
+
+def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Places:
+    """Every box that is not ignored. `weigh` gives the weights of an example's boxes."""
+    pieces = []
+    for index, example in enumerate(examples):
+        count = len(example.boxes)
+        weights = weigh(example) if weigh else np.ones(count)
+        pieces.append(
+            Places(np.full(count, index), example.boxes, example.keypoints, weights)[~example.ignored]
+        )
+    return Places.join(pieces)
+
+
+def is_background(boxes: Array, example: Example) -> Mask:
+    clear = ious(boxes, example.boxes).max(1, initial=0) < _MAX_BACKGROUND_IOU
+    in_ignored = intersections(boxes, example.boxes[example.ignored]).max(1, initial=0)
+    return clear & (in_ignored < _MAX_SHARE_IGNORED * sizes(boxes).prod(1))
+
+
+def random_windows(pyramid: Pyramid, share: float, rng: np.random.Generator) -> Candidates:
+    """About `share` of the windows in the scanned levels, with scores of zero."""
+    window = pyramid.layout.window
+    scales = pyramid.layout.scales[pyramid.layout.scanned]
+    scales = np.repeat(scales, rng.poisson(share * pyramid.width * pyramid.height * scales**2))[:, None]
+    middles = rng.random((len(scales), 2)) * (pyramid.width, pyramid.height)
+    boxes = from_centres(middles, (window.box_width, window.box_height) / scales)
+    return Candidates.without_keypoints(boxes, np.zeros(len(boxes)))
+
+
+@dataclass(frozen=True)
+class Views:
+    """How one round sees a data set. Mining and cutting share it, so a window is cut as it was scanned."""
+
+    examples: Sequence[Example]
+    window: Window
+    min_size: float
+    turns: Ints  # Quarter turns of each image, for background; objects are always cut upright.
+
+    def open(self, index: int, *, turned: bool) -> tuple[Example, Pyramid]:
+        example = self.examples[index]
+        if turned and self.turns[index]:
+            example = example.as_turned_background(self.turns[index])
+        return example, Pyramid(example.gray(), self.window, self.min_size)
+
+
+def mine(
+    views: Views,
+    images: Iterable[int],
+    suspects: Callable[[Pyramid], Candidates],
+    limit: int,
+    rng: np.random.Generator,
+) -> Places:
+    """At most `limit` background windows among the suspects, drawn in proportion to exp(score).
+
+    Memory is bounded by the limit, however many images there are and however many suspects.
+    """
+    found, keys, bar = [np.empty((0, 6))], [np.empty(0)], -np.inf
+    held = 0
+
+    def keep_best() -> float:
+        all_keys = np.concatenate(keys)
+        best = np.sort(np.argsort(-all_keys, kind="stable")[:limit])
+        found[:], keys[:] = [np.concatenate(found)[best]], [all_keys[best]]
+        return all_keys[best].min(initial=np.inf)
+
+    for index in images:
+        example, pyramid = views.open(index, turned=True)
+        candidates = suspects(pyramid)
+        # The largest of the scores plus Gumbel noise are a weighted sample without replacement.
+        key = candidates.scores + rng.gumbel(size=len(candidates))
+        chosen = np.flatnonzero(key > bar)
+        chosen = chosen[is_background(candidates.boxes[chosen], example)]
+        found.append(
+            np.column_stack(
+                [np.full(len(chosen), index), candidates.boxes[chosen], candidates.scores[chosen]]
+            )
+        )
+        keys.append(key[chosen])
+        held += len(chosen)
+        if held > 2 * limit:
+            bar, held = keep_best(), limit
+    keep_best()
+    table = found[0]
+    return Places(
+        table[:, 0].astype(np.int64), table[:, 1:5], np.empty((len(table), 0, 2)), np.exp(table[:, 5])
+    )
