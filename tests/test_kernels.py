@@ -11,7 +11,7 @@ from scipy import ndimage
 from facesieve.classifiers import sieve as sieve_module
 from facesieve.classifiers.verifier import Verifier, encode_targets
 from facesieve.features.channels import patch_channels
-from facesieve.features.crops import crop_boxes
+from facesieve.features.crops import crop_boxes, normalise_all
 from facesieve.geometry import centres, from_centres
 from facesieve.scan.pyramid import MARGIN, Pyramid, Window
 from facesieve.scan.resample import resample
@@ -48,9 +48,7 @@ def plain_channels(pixels):
 def with_margin(pyramid, level):
     offset, stride, width, height = pyramid.layout.rasters[level]
     start = offset - MARGIN * stride - MARGIN
-    return pyramid.pixels[start:][: stride * (height + 2 * MARGIN)].reshape(-1, stride)[
-        :, : width + 2 * MARGIN
-    ]
+    return pyramid.pixels[start:][: stride * (height + 2 * MARGIN)].reshape(-1, stride)[:, : width + 2 * MARGIN]
 
 
 def plain_sieve(sieve, pyramid, threshold):
@@ -63,9 +61,7 @@ def plain_sieve(sieve, pyramid, threshold):
         cells = windows[:, :, sieve.cells[..., 0], sieve.cells[..., 1], sieve.cells[..., 2]]
         codes = ((cells[..., 0] > cells[..., 1] + sieve.margins) << np.arange(4)).sum(-1)
         running = sieve.tables[np.arange(len(sieve.tables)), codes].cumsum(-1)[..., 7::8] / 32
-        scores = np.where(
-            (running >= sieve.floors + sieve.slopes * threshold).all(-1), running[..., -1], -999
-        )
+        scores = np.where((running >= sieve.floors + sieve.slopes * threshold).all(-1), running[..., -1], -999)
         ranked = scores - 1e-9 * np.arange(scores.size).reshape(scores.shape)
         peaks = (ranked == ndimage.maximum_filter(ranked, 3, mode="constant", cval=-9999)) & (scores > -999)
         y, x = np.nonzero(peaks)
@@ -77,9 +73,7 @@ def plain_sieve(sieve, pyramid, threshold):
 def plain_network(network, crops):
     maps = crops[..., None].astype(int)
     for layer in network.layers:
-        windows = sliding_window_view(maps, layer.weights.shape[1:3], (1, 2))[
-            :, :: layer.stride, :: layer.stride
-        ]
+        windows = sliding_window_view(maps, layer.weights.shape[1:3], (1, 2))[:, :: layer.stride, :: layer.stride]
         sums = np.einsum("nyxcij,oijc->nyxo", windows, layer.weights.astype(int)) + layer.biases
         values = sums.astype(np.float32) * layer.scales
         maps = (values + np.float32(0.5)).clip(0, 127).astype(int)
@@ -88,15 +82,14 @@ def plain_network(network, crops):
 
 def crops_of(pyramid, boxes, width, height, box_height):
     crops = np.zeros(len(boxes) * width * height + 64, np.uint8)
-    crop_boxes(
-        pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, boxes, width, height, box_height, crops
-    )
-    return crops[:-64].reshape(-1, height, width)
+    crop_boxes(pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, boxes, width, height, box_height, crops)
+    crops = crops[:-64].reshape(-1, height, width)
+    if len(crops):
+        normalise_all(crops)
+    return crops
 
 
-@given(
-    seeds, st.integers(1, 70), st.integers(1, 40), st.floats(0.2, 2), st.floats(-30, 60), st.floats(-30, 30)
-)
+@given(seeds, st.integers(1, 70), st.integers(1, 40), st.floats(0.2, 2), st.floats(-30, 60), st.floats(-30, 30))
 def test_resampling_is_bilinear_to_a_sixteenth_of_a_pixel(seed, width, height, step, left, top):
     source = np.random.default_rng(seed).integers(256, size=(height, width), dtype=np.uint8)
     out = np.zeros((20, 64), np.uint8)
@@ -107,9 +100,7 @@ def test_resampling_is_bilinear_to_a_sixteenth_of_a_pixel(seed, width, height, s
     for nudge in (-1e-4, 1e-4):  # A position halfway between two sixteenths may round either way.
         for other in (-1e-4, 1e-4):
             places = np.floor(16 * np.array([y + top + nudge, x + left + other]) + 0.5) / 16
-            errors.append(
-                abs(out[:, :50] - ndimage.map_coordinates(source / 1, places, order=1, mode="nearest"))
-            )
+            errors.append(abs(out[:, :50] - ndimage.map_coordinates(source / 1, places, order=1, mode="nearest")))
     assert np.min(errors, axis=0).max() <= 0.5 + 1e-9
 
 
@@ -160,10 +151,7 @@ def test_the_network_is_exact(rng, count):
 
 
 def test_training_targets_undo_the_verifiers_corrections(rng):
-    verifier, pyramid = (
-        Verifier(random_network(rng), 12, keypoints=5),
-        Pyramid(texture(rng, 90, 120), WINDOW, 24),
-    )
+    verifier, pyramid = (Verifier(random_network(rng), 12, keypoints=5), Pyramid(texture(rng, 90, 120), WINDOW, 24))
     boxes = np.float32(from_centres(rng.uniform(20, 70, (9, 2)), rng.uniform(20, 40, (9, 2))))
     outputs = verifier.outputs(pyramid, boxes)
     result = verifier.run(pyramid, Candidates.without_keypoints(boxes, np.zeros(9)), -1e9)

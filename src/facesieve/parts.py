@@ -52,9 +52,7 @@ class Part:
         valid = isinstance(value, int if whole else int | float) and low <= value <= high
         self.require(valid, f"{name} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}")
 
-    def require_array(
-        self, name: str, dtype: type, shape: tuple[int | None, ...], largest: float = math.inf
-    ) -> None:
+    def require_array(self, name: str, dtype: type, shape: tuple[int | None, ...], largest: float = math.inf) -> None:
         """`None` in `shape` stands for any length but zero; `largest` bounds the magnitudes."""
         array = getattr(self, name)
         self.require(
@@ -66,6 +64,9 @@ class Part:
         )
         in_range = np.isfinite(array).all() and (np.abs(array.astype(float)) <= largest).all()
         self.require(in_range, f"{name} holds values out of range")
+
+    def require_part(self, name: str, base: type) -> None:
+        self.require(isinstance(getattr(self, name), base), f"{name} must be a {base.__name__}")
 
     def require_parts(self, name: str, base: type) -> None:
         parts = getattr(self, name)

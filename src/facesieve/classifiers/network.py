@@ -7,7 +7,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats, Ints
 from facesieve.kernels.compiler import kernel
-from facesieve.kernels.simd import LANES, convert, dot4, load, load_quad, maximum, minimum, store
+from facesieve.kernels.simd import LANES, aligned, convert, dot4, load, load_quad, maximum, minimum, store
 from facesieve.parts import Part
 
 BLOCK = 16
@@ -66,9 +66,7 @@ class Network(Part, kind="network"):
         shapes = [(self.height, self.width, 1)]
         for layer in self.layers:
             (height, width, _), (outputs, rows, columns, _) = shapes[-1], layer.weights.shape
-            shapes.append(
-                ((height - rows) // layer.stride + 1, (width - columns) // layer.stride + 1, outputs)
-            )
+            shapes.append(((height - rows) // layer.stride + 1, (width - columns) // layer.stride + 1, outputs))
         return shapes
 
     @property
@@ -83,26 +81,16 @@ class Network(Part, kind="network"):
             outputs, rows, columns, inputs = layer.weights.shape
             crop, y, x = np.indices((BATCH, *after[:2])).reshape(3, -1)
             corners.append(((crop * before[0] + y * layer.stride) * before[1] + x * layer.stride) * inputs)
-            weights.append(
-                layer.weights.reshape(outputs // BLOCK, BLOCK, -1, 4).transpose(0, 2, 1, 3).ravel()
-            )
+            weights.append(layer.weights.reshape(outputs // BLOCK, BLOCK, -1, 4).transpose(0, 2, 1, 3).ravel())
             steps.append((after[0] * after[1], outputs, rows, columns * inputs, before[1] * inputs))
         return (
             np.array(steps, np.int64),
             np.concatenate(corners, dtype=np.int64),
-            _aligned(np.concatenate(weights)),
+            aligned(np.concatenate(weights)),
             np.concatenate([layer.biases for layer in self.layers]),
             np.concatenate([layer.scales for layer in self.layers]),
             BATCH * max(rows * columns * channels for rows, columns, channels in self.shapes) + LANES,
         )
-
-
-def _aligned(weights: Array) -> Array:
-    """A copy that starts on a cache line, so that no vector load straddles two."""
-    buffer = np.empty(len(weights) + LANES, weights.dtype)
-    copy = buffer[-buffer.ctypes.data % LANES :][: len(weights)]
-    copy[:] = weights
-    return copy
 
 
 @kernel

@@ -58,6 +58,7 @@ class Sieve(Stage, kind="sieve"):
     floors: Floats  # (learners / 8,)
     slopes: Floats  # (learners / 8,)
     relief: float = 0.0
+    context: int = 0  # Cells that it sees beyond the detector's window, on each side.
 
     def check(self) -> None:
         self.require_array("cells", np.uint8, (None, TESTS, 2, 3))
@@ -70,11 +71,11 @@ class Sieve(Stage, kind="sieve"):
         self.require_array("floors", np.float32, (learners // GROUP,), 1e6)
         self.require_array("slopes", np.float32, (learners // GROUP,), 1e6)
         self.require_number("relief", 0, 100)
+        self.require_number("context", 0, 32, whole=True)
 
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(first, "it can only be the first stage")
-        self.require(window.width % CELL == window.height % CELL == 0, "the window must be whole cells")
-        inside = self.cells[..., 1:] < (window.height // CELL, window.width // CELL)
+        inside = self.cells[..., 1:] < window_cells(window, self.context)
         self.require(inside.all(), "cells lie outside the window")
 
     def describe(self) -> str:
@@ -92,7 +93,7 @@ class Sieve(Stage, kind="sieve"):
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         bands, places, bounds, room = _plan(self, pyramid.layout, threshold)
         window = pyramid.layout.window
-        tall, wide = window.height // CELL, window.width // CELL
+        tall, wide = window_cells(window, self.context)
         box = float(window.box_width), float(window.box_height)
         weights = self.cells, self._margin_quads, self.tables
 
@@ -105,10 +106,15 @@ class Sieve(Stage, kind="sieve"):
         return Candidates.without_keypoints(found[:, :4], found[:, 4])
 
 
+def window_cells(window: Window, context: int) -> tuple[int, int]:
+    """The rows and columns of cells that a sieve sees."""
+    return -(-window.height // CELL) + 2 * context, -(-window.width // CELL) + 2 * context
+
+
 @functools.lru_cache(maxsize=64)
 def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, Array, list[int]]:
     """Cut the scanned levels into bands of window rows; see `_scan`. Also bounds their candidates."""
-    tall, wide = layout.window.height // CELL, layout.window.width // CELL
+    tall, wide = window_cells(layout.window, sieve.context)
     over_y, over_x = (min(_MAX_OVERHANG, side * 5 // 12) for side in (tall, wide))
     bands, places, thresholds, room = [], [], [], [0]
     for level in layout.scanned:
@@ -124,9 +130,7 @@ def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, 
             # A row on either side decides which windows at the band's edge are maxima.
             first, last = max(start - 1, 0), min(stop + 1, down)
             x, y = CELL * (-over_x - 1), CELL * (first - over_y)
-            bands.append(
-                (offset + y * stride + x, stride, columns, last - first, start - first, stop - first)
-            )
+            bands.append((offset + y * stride + x, stride, columns, last - first, start - first, stop - first))
             places.append((x + CELL * wide / 2, y + CELL * tall / 2, layout.scales[level]))
             thresholds.append(threshold - sieve.relief * max(math.log2(_FEW_WINDOWS / (across * down)), 0))
             room.append(room[-1] + (stop - start + 1) // 2 * ((across + 1) // 2))

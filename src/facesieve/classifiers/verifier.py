@@ -7,7 +7,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats, Ints
 from facesieve.classifiers.network import BATCH, Network, forward
-from facesieve.features.crops import crop_boxes
+from facesieve.features.crops import crop_boxes, normalise
 from facesieve.kernels.compiler import kernel
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid, Window
@@ -20,32 +20,63 @@ _PIXELS_PER_SHARE = 64_000
 _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 
 
-@dataclass(frozen=True, eq=False)
-class Verifier(Stage, kind="verifier"):
-    """A later stage. Its score is the network's log odds plus `carry` times the score so far."""
+class Refiner(Stage):
+    """A later stage that looks at a crop around each candidate, and corrects its box as it scores it.
 
-    network: Network
-    box_height: float  # Of a candidate, in the network's input.
-    keypoints: int = 0
-    thinning: MergeRule | None = None  # Applied first, so that an object is not verified many times.
-    carry: float = 0.0
+    The new score is the crop's, plus `carry` times the score so far.
+    """
+
+    box_height: float  # Of a candidate, in the crop.
+    keypoints: int
+    thinning: MergeRule | None  # Applied first, so that an object is not verified many times.
+    carry: float
 
     def check(self) -> None:
-        self.require(isinstance(self.network, Network), "network must be a network")
         self.require_number("box_height", 2, 256)
-        self.require_number("keypoints", 0, (self.network.outputs - KEYPOINTS) // 2, whole=True)
+        self.require_number("keypoints", 0, 500, whole=True)
         self.require(isinstance(self.thinning, MergeRule | None), "thinning must be a merge rule")
         self.require_number("carry", 0, 4)
 
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(not first, "it cannot be the first stage")
 
+    def outputs(self, pyramid: Pyramid, boxes: Floats) -> Floats:
+        """A row for each box: its score, four corrections and the keypoints."""
+        raise NotImplementedError
+
+    def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
+        assert candidates is not None
+        if self.thinning:
+            candidates = self.thinning.merge(candidates)
+        boxes = candidates.boxes
+        outputs = self.outputs(pyramid, boxes)
+        scores = outputs[:, SCORE] + np.float32(self.carry) * candidates.scores
+        passed = np.flatnonzero(scores >= threshold)
+        result = Candidates(boxes[passed], scores[passed], np.empty((len(passed), self.keypoints, 2), np.float32))
+        _apply_outputs(outputs[passed], result.boxes, result.keypoints)
+        return result
+
+
+@dataclass(frozen=True, eq=False)
+class Verifier(Refiner, kind="verifier"):
+    """A network, whose score is a log odds."""
+
+    network: Network
+    box_height: float
+    keypoints: int = 0
+    thinning: MergeRule | None = None
+    carry: float = 0.0
+
+    def check(self) -> None:
+        super().check()
+        self.require_part("network", Network)
+        self.require(KEYPOINTS + 2 * self.keypoints <= self.network.outputs, "the network has too few outputs")
+
     def describe(self) -> str:
         weights = sum(layer.weights.size for layer in self.network.layers)
         return f"{self.network.width}x{self.network.height} network of {weights:,} weights"
 
     def outputs(self, pyramid: Pyramid, boxes: Floats) -> Floats:
-        """The network's outputs for each box."""
         network = self.network
         outputs = np.empty((len(boxes), network.outputs), np.float32)
         source = pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales
@@ -56,20 +87,6 @@ class Verifier(Stage, kind="verifier"):
 
         pyramid.workers.share(verify, len(boxes), _PIXELS_PER_SHARE // (network.width * network.height))
         return outputs
-
-    def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        assert candidates is not None
-        if self.thinning:
-            candidates = self.thinning.merge(candidates)
-        boxes = candidates.boxes
-        outputs = self.outputs(pyramid, boxes)
-        scores = outputs[:, SCORE] + np.float32(self.carry) * candidates.scores
-        passed = np.flatnonzero(scores >= threshold)
-        result = Candidates(
-            boxes[passed], scores[passed], np.empty((len(passed), self.keypoints, 2), np.float32)
-        )
-        _apply_outputs(outputs[passed], result.boxes, result.keypoints)
-        return result
 
 
 def encode_targets(candidates: Floats, boxes: Floats, keypoints: Floats) -> Floats:
@@ -117,6 +134,8 @@ def _run_network(
     for start in range(0, len(boxes), BATCH):
         batch = boxes[start : start + BATCH]
         crop_boxes(pixels, rasters, levels, batch, width, height, box_height, work)
+        for i in range(len(batch)):
+            normalise(work, i * width * height, width * height)
         forward(steps, corners, weights, biases, scales, half, work, len(batch), results)
         for i in range(len(batch)):
             for j in range(outputs.shape[1]):

@@ -24,9 +24,7 @@ def plane_size(columns: int, rows: int) -> int:
 
 
 @kernel
-def fill_channels(
-    pixels: Bytes, at: int, stride: int, columns: int, rows: int, out: Bytes, plane: int
-) -> None:
+def fill_channels(pixels: Bytes, at: int, stride: int, columns: int, rows: int, out: Bytes, plane: int) -> None:
     """Compute `rows` x `columns` cells from the pixel `pixels[at]` on.
 
     Cell (y, x) of channel c goes to `out[c * plane + y * columns + x]`. The first and last column hold
@@ -66,8 +64,6 @@ def patch_channels(patches: Bytes) -> Bytes:
     slack = np.zeros(REACH * width + 2 * LANES, np.uint8)
     plane = plane_size(columns, rows)
     out = np.empty(PLANES * plane, np.uint8)
-    fill_channels(
-        np.concatenate([slack, patches.ravel(), slack]), len(slack), width, columns, rows, out, plane
-    )
+    fill_channels(np.concatenate([slack, patches.ravel(), slack]), len(slack), width, columns, rows, out, plane)
     cells = out.reshape(PLANES, plane)[:CHANNELS, : rows * columns]
     return cells.reshape(CHANNELS, count, height // CELL, columns)[:, :, 2:-2, 2:-2].transpose(1, 0, 2, 3)

@@ -1,4 +1,4 @@
-"""Contrast-normalised crops around candidate boxes: the input of a network."""
+"""Crops around candidate boxes, and the contrast normalisation that a network wants of them."""
 
 import numpy as np
 
@@ -34,16 +34,9 @@ def normalise(crops: Bytes, at: int, size: int) -> None:
 
 @kernel
 def crop_boxes(
-    pixels: Bytes,
-    rasters: Ints,
-    scales: Array,
-    boxes: Floats,
-    width: int,
-    height: int,
-    box_height: float,
-    crops: Bytes,
+    pixels: Bytes, rasters: Ints, scales: Array, boxes: Floats, width: int, height: int, box_height: float, crops: Bytes
 ) -> None:
-    """Fill `crops` with a normalised crop for each box, centred on it and showing it `box_height` tall."""
+    """Fill `crops` with a crop for each box, centred on it and showing it `box_height` tall."""
     first_row = min(height, 0)  # Not a literal, for which Numba would compile `resample` again.
     for i in range(len(boxes)):
         scale = box_height / (boxes[i, 3] - boxes[i, 1])
@@ -53,4 +46,10 @@ def crop_boxes(
         top = (boxes[i, 1] + boxes[i, 3]) / 2 * scales[level] - height / 2 * step
         at = i * width * height
         resample(pixels, rasters[level], left, top, step, crops, at, width, width, first_row, height)
-        normalise(crops, at, width * height)
+
+
+@kernel
+def normalise_all(crops: Bytes) -> None:
+    size = crops[0].size
+    for i in range(len(crops)):
+        normalise(crops.ravel(), i * size, size)

@@ -17,10 +17,7 @@ _SHUFFLES = (
     ("avx2", 32, "llvm.x86.avx2.pshuf.b"),
     ("ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"),
 )
-_QUAD_DOTS = (
-    ("avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"),
-    ("avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"),
-)
+_QUAD_DOTS = (("avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"), ("avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"))
 _PAIR_DOTS = (
     ("avx512bw", 64, ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512")),
     ("avx2", 32, ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd")),

@@ -8,15 +8,25 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
+from facesieve.arrays import Array
 from facesieve.kernels import instructions
 from facesieve.kernels.instructions import I8, I32, broadcast, call, join
 
 LANES = 64
 """Bytes in a full vector. A buffer that kernels sweep needs this much slack after its end."""
+
+
+def aligned(array: Array) -> Array:
+    """A copy that starts on a cache line, so that no vector load straddles two."""
+    buffer = np.empty(len(array) + LANES, array.dtype)
+    copy = buffer[-buffer.ctypes.data % LANES :][: len(array)]
+    copy[:] = array
+    return copy
 
 
 class Vector(types.Type):
@@ -147,9 +157,7 @@ def load_blocks(_typing: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any
         return None
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        pointers = [
-            _address(context, builder, array, values[0], i, ir.VectorType(I8, 16)) for i in values[1:]
-        ]
+        pointers = [_address(context, builder, array, values[0], i, ir.VectorType(I8, 16)) for i in values[1:]]
         return join(builder, [builder.load(pointer, align=1) for pointer in pointers])
 
     return Vector(array.dtype, LANES)(array, *[types.intp] * 4), emit
@@ -174,9 +182,7 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> None:
-        builder.store(
-            values[2], _address(context, builder, array, values[0], values[1], values[2].type), align=1
-        )
+        builder.store(values[2], _address(context, builder, array, values[0], values[1], values[2].type), align=1)
 
     return types.none(array, types.intp, vector), emit
 
@@ -218,6 +224,25 @@ def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
         return builder.select(values[0], *_operands(context, builder, chosen, signature.args[1:], values[1:]))
 
     return chosen(mask, chosen, otherwise), emit
+
+
+@intrinsic
+def multiply_add(_typing: Any, total: Any, vector: Any, scalar: Any) -> Any:
+    """`total + vector * scalar` on floats, fused where the CPU can, so the last bit may vary."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        c, a, b = _operands(context, builder, total, signature.args, values)
+        return call(builder, f"llvm.fmuladd.v{total.lanes}f{total.dtype.bitwidth}", a.type, a, b, c)
+
+    return total(total, total, scalar), emit
+
+
+@intrinsic
+def square_root(_typing: Any, vector: Any) -> Any:
+    def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        return call(builder, f"llvm.sqrt.v{vector.lanes}f{vector.dtype.bitwidth}", values[0].type, values[0])
+
+    return vector(vector), emit
 
 
 @intrinsic

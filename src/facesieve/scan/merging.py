@@ -16,6 +16,14 @@ class MergeRule(Part):
         raise NotImplementedError
 
 
+def rows_within(boxes: Floats, reach: float) -> tuple[Ints, Array]:
+    """The boxes' order by middle, top down, and (2, n) ranges in it within `reach` heights of each box."""
+    middles = (boxes[:, 1] + boxes[:, 3]) / 2
+    top_down = np.argsort(middles, kind="stable")
+    distances = (boxes[:, 3] - boxes[:, 1]) * np.float32(reach)
+    return top_down, middles[top_down].searchsorted((middles - distances, middles + distances))
+
+
 @dataclass(frozen=True, eq=False)
 class OverlapMerge(MergeRule, kind="overlap-merge"):
     """Greedy suppression, best first.
@@ -37,11 +45,8 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
     def merge(self, candidates: Candidates) -> Candidates:
         boxes, keypoints = candidates.boxes.copy(), candidates.keypoints.copy()
         best_first = np.argsort(-candidates.scores, kind="stable")
-        middles = (boxes[:, 1] + boxes[:, 3]) / 2
-        top_down = np.argsort(middles)
         # A box that reaches the IoU is at most 1 / IoU times as tall, which bounds its middle.
-        reach = (boxes[:, 3] - boxes[:, 1]) * np.float32(0.5 / self.max_iou)
-        nearby = middles[top_down].searchsorted((middles - reach, middles + reach))
+        top_down, nearby = rows_within(boxes, 0.5 / self.max_iou)
         limits = float(self.max_iou), float(self.max_inside), float(self.blend_iou)
         kept = _suppress(boxes, candidates.scores, keypoints, best_first, top_down, nearby, *limits)
         return Candidates(boxes, candidates.scores, keypoints)[best_first[:kept]]
@@ -89,7 +94,5 @@ def _suppress(
                     boxes[i, side] += weight / total * (boxes[j, side] - boxes[i, side])
                 for k in range(keypoints.shape[1]):
                     for axis in range(2):
-                        keypoints[i, k, axis] += (
-                            weight / total * (keypoints[j, k, axis] - keypoints[i, k, axis])
-                        )
+                        keypoints[i, k, axis] += weight / total * (keypoints[j, k, axis] - keypoints[i, k, axis])
     return kept

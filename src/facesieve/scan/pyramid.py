@@ -19,7 +19,7 @@ MARGIN = 16
 
 _PIXELS_PER_SHARE = 500_000
 _LEAST_FIRST_SCALE = 0.6  # Below it, resampling the image in one step would alias.
-_MAX_BYTES = 2_000_000_000
+_MAX_BYTES, _MAX_BYTES_PER_PIXEL = 2_000_000_000, 16  # A search must exceed both to be refused.
 _SPARE_DETAIL = 1.12
 _LARGEST_OBJECT = 1.3  # In image sides: a tight crop cuts off part of its object.
 
@@ -39,6 +39,10 @@ class Window(Part, kind="window"):
             self.require_number(side, 2, 256, whole=True)
             self.require_number(f"box_{side}", 2, 256)
         self.require_number("scale_step", 1.02, MAX_STEP / _SPARE_DETAIL)
+
+    @property
+    def aspect(self) -> float:
+        return self.box_width / self.box_height
 
     def first_scale(self, min_size: float) -> float:
         """The scale of the level whose range of box heights starts at `min_size`."""
@@ -60,7 +64,7 @@ class Layout:
 @functools.lru_cache(maxsize=64)
 def lay_out(width: int, height: int, window: Window, min_size: float, max_size: float | None) -> Layout:
     step, first = window.scale_step, window.first_scale(min_size)
-    largest = _LARGEST_OBJECT * min(height, width * window.box_height / window.box_width)
+    largest = _LARGEST_OBJECT * min(height, width / window.aspect)
     largest = min(largest, max_size or math.inf)
     count = math.floor(math.log(largest / min_size, step)) + 1 if largest >= min_size else 0
     lead_in = max(math.ceil(math.log(_LEAST_FIRST_SCALE / first, step)), 0) if count else 0
@@ -72,7 +76,7 @@ def lay_out(width: int, height: int, window: Window, min_size: float, max_size: 
         stride = math.ceil((columns + 2 * MARGIN) / BLOCK) * BLOCK
         rasters.append((size + MARGIN * stride + MARGIN, stride, columns, rows))
         size += stride * (rows + 2 * MARGIN)
-    if size > _MAX_BYTES:
+    if size > max(_MAX_BYTES, _MAX_BYTES_PER_PIXEL * width * height):
         raise OptionError(f"the search would take {size / 1e9:.0f} GB of memory; use a larger min_size")
     sources = [0] + [level if scales[level] < 1 else 0 for level in range(len(scales) - 1)]
     scanned = range(1 + lead_in, 1 + lead_in + count)
@@ -86,12 +90,7 @@ class Pyramid:
     """
 
     def __init__(
-        self,
-        gray: Bytes,
-        window: Window,
-        min_size: float,
-        max_size: float | None = None,
-        workers: Workers = ONE_THREAD,
+        self, gray: Bytes, window: Window, min_size: float, max_size: float | None = None, workers: Workers = ONE_THREAD
     ) -> None:
         self.height, self.width = gray.shape
         self.workers = workers

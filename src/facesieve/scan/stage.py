@@ -24,6 +24,14 @@ class Candidates:
         boxes, scores = np.ascontiguousarray(boxes, np.float32), np.ascontiguousarray(scores, np.float32)
         return cls(boxes, scores, np.empty((len(scores), 0, 2), np.float32))
 
+    @classmethod
+    def join(cls, pieces: Sequence[Self]) -> Self:
+        """Keypoints are kept if all the pieces have as many."""
+        counts = {piece.keypoints.shape[1] for piece in pieces}
+        kept = counts.pop() if len(counts) == 1 else 0
+        columns = zip(*((p.boxes, p.scores, p.keypoints[:, :kept]) for p in pieces), strict=True)
+        return cls(*map(np.concatenate, columns))
+
     def __len__(self) -> int:
         return len(self.scores)
 

@@ -1,0 +1,51 @@
+"""Scorers made of other scorers."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from facesieve.arrays import Array, Floats
+from facesieve.classifiers.scorer import Scorer
+
+
+@dataclass(frozen=True, eq=False)
+class Region(Scorer, kind="region"):
+    """A scorer that sees only some of `size` inputs: a local receptive field."""
+
+    scorer: Scorer
+    indices: Array  # (scorer.inputs,) uint16
+    size: int
+
+    def check(self) -> None:
+        self.require_part("scorer", Scorer)
+        self.require_number("size", 1, 65_536, whole=True)
+        self.require_array("indices", np.uint16, (self.scorer.inputs,), self.size - 1)
+
+    @property
+    def inputs(self) -> int:
+        return self.size
+
+    def _score(self, features: Floats) -> Array:
+        return self.scorer._score(features.take(self.indices, axis=1))
+
+
+@dataclass(frozen=True, eq=False)
+class Vote(Scorer, kind="vote"):
+    """The weighted mean of the members' votes, from -1 to 1."""
+
+    members: tuple[Scorer, ...]
+    weights: Floats
+
+    def check(self) -> None:
+        self.require_parts("members", Scorer)
+        self.require(len({member.inputs for member in self.members}) == 1, "the members' inputs differ")
+        self.require_array("weights", np.float32, (len(self.members),), 1e9)
+        self.require(self.weights.min() > 1e-9, "weights must be positive")
+
+    @property
+    def inputs(self) -> int:
+        return self.members[0].inputs
+
+    def _score(self, features: Floats) -> Array:
+        votes = np.column_stack([member._score(features) > 0 for member in self.members])
+        return np.where(votes, self.weights, -self.weights).sum(1, dtype=float) / self.weights.sum(dtype=float)

@@ -1,0 +1,33 @@
+"""The contract of window features."""
+
+import numpy as np
+
+from facesieve.arrays import Array, Bytes, Floats
+from facesieve.errors import OptionError
+from facesieve.parts import Part
+
+
+class Features(Part):
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The height and width of a patch."""
+        raise NotImplementedError
+
+    @property
+    def size(self) -> int:
+        """The number of features."""
+        raise NotImplementedError
+
+    def transform(self, patches: Array) -> Floats:
+        """(n, size) features of (n, height, width) uint8 patches."""
+        if patches.dtype != np.uint8 or patches.shape[1:] != self.shape:
+            expected = f"uint8 patches of shape (n, {self.shape[0]}, {self.shape[1]})"
+            raise OptionError(f"expected {expected}, not {patches.dtype} {patches.shape}")
+        return np.ascontiguousarray(self._transform(np.require(patches, requirements=["C", "W"])), np.float32)
+
+    def as_picture(self, values: Array) -> Array | None:
+        """One value for each feature, laid out as the window with NaN elsewhere; None if they are no pixels."""
+        return None
+
+    def _transform(self, patches: Bytes) -> Array:
+        raise NotImplementedError
