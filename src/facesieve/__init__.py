@@ -4,11 +4,14 @@
 >>> faces.xyxy, faces.confidence, faces.landmarks
 """
 
+from facesieve.collection.jobs import detect_many
+from facesieve.collection.results import Result
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.drawing import draw
+from facesieve.editing import blur, crop
 from facesieve.errors import DataError, FacesieveError, ImageError, ModelError, OptionError
-from facesieve.loading import detect, load, warmup
+from facesieve.loading import detect, load, train, warmup
 
 __version__ = "0.1.0"
 
@@ -20,8 +23,13 @@ __all__ = [
     "ImageError",
     "ModelError",
     "OptionError",
+    "Result",
+    "blur",
+    "crop",
     "detect",
+    "detect_many",
     "draw",
     "load",
+    "train",
     "warmup",
 ]

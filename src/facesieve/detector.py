@@ -3,16 +3,17 @@
 import math
 import numbers
 import typing
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from facesieve.arrays import Floats
+from facesieve.arrays import Bytes, Floats
 from facesieve.detections import Detections
 from facesieve.errors import OptionError
 from facesieve.files import PathLike
-from facesieve.images import ChannelOrder, ImageLike, read_gray
+from facesieve.images import MAX_PIXELS, ChannelOrder, GrayPage, ImageLike, gray_pages
 from facesieve.kernels.workers import Workers, available_cores
 from facesieve.modelfile import write_part
 from facesieve.parts import Part
@@ -28,6 +29,7 @@ SMALLEST_SIZE = 4
 """The least `min_size`, in pixels."""
 
 _PIXELS_PER_THREAD = 500_000  # With less work than this, starting a thread costs more than it saves.
+_FULL_DETAIL = 0.8  # A file is decoded smaller only while the first level stays under this scale.
 _SIZE_SLACK = 1.25  # A box is an estimate, so one just outside the range of sizes is kept.
 
 
@@ -47,11 +49,12 @@ class Detector(Part, kind="detector"):
     landmark_names: tuple[str, ...] = ()
     description: str = ""
     input: str = "gray"
+    other_shapes: tuple["Detector", ...] = ()  # Searched too, for objects that one window cannot fit.
 
     def check(self) -> None:
         self.require(self.input == "gray", f"this version has no input {self.input!r}; upgrade facesieve")
-        self.require(isinstance(self.window, Window), "window must be a window")
-        self.require(isinstance(self.merge, MergeRule), "merge must be a merge rule")
+        self.require_part("window", Window)
+        self.require_part("merge", MergeRule)
         self.require_parts("stages", Stage)
         for index, stage in enumerate(self.stages):
             stage.check_place(self.window, first=index == 0)
@@ -61,6 +64,8 @@ class Detector(Part, kind="detector"):
         self.require_number("threshold", 0, 1)
         self.require_number("min_size", SMALLEST_SIZE, 1e6)
         self.require(isinstance(self.landmark_names, tuple), "landmark_names must be a tuple")
+        if self.other_shapes != ():
+            self.require_parts("other_shapes", Detector)
         texts = self.label, self.description, *self.landmark_names
         self.require(all(isinstance(text, str) for text in texts), "names must be text")
 
@@ -81,8 +86,9 @@ class Detector(Part, kind="detector"):
         rotation: Rotation = "upright",
         threads: int | None = None,
         channels: ChannelOrder = "rgb",
+        max_pixels: int = MAX_PIXELS,
     ) -> Detections:
-        """Find the objects in one image.
+        """Find the objects in one image; for a file of several, in the first. See `facesieve.detect_many`.
 
         Args:
             image: A path, an encoded file as bytes or a binary file object, a PIL image, or an array of
@@ -95,23 +101,37 @@ class Detector(Part, kind="detector"):
             rotation: The poses to search for.
             threads: The most threads to use; by default one for each core. The result is the same.
             channels: The order of a colour array's channels: "bgr" for OpenCV's arrays.
+            max_pixels: Larger images are refused, from their header.
 
         Raises:
             ImageError: The image cannot be read.
             OptionError: An argument is outside its range.
         """
-        threshold = self.threshold if threshold is None else threshold
-        min_size = self.min_size if min_size is None else min_size
-        self.check_options(threshold, min_size, max_size, effort, rotation, threads)
-        gray = read_gray(image, channels)
-        work = gray.size * max(self.window.first_scale(min_size), 0.5) ** 2
-        useful_threads = 1 + int(work / _PIXELS_PER_THREAD)
-        with Workers(min(threads or available_cores(), useful_threads)) as workers:
-            pyramid = Pyramid(gray, self.window, min_size, max_size, workers)
-            candidates = run_stages(
-                self.stages, self.stage_thresholds[EFFORTS.index(effort)].tolist(), pyramid
-            )
-        return self._report(self.merge.merge(candidates), pyramid, threshold, min_size, max_size or math.inf)
+        pages = self.detect_pages(image, threshold, min_size, max_size, effort, rotation, threads, channels, max_pixels)
+        return next(pages)[1]
+
+    def detect_pages(
+        self,
+        image: ImageLike,
+        threshold: float | None = None,
+        min_size: float | None = None,
+        max_size: float | None = None,
+        effort: Effort = "balanced",
+        rotation: Rotation = "upright",
+        threads: int | None = None,
+        channels: ChannelOrder = "rgb",
+        max_pixels: int = MAX_PIXELS,
+    ) -> Iterator[tuple[GrayPage, Detections]]:
+        """`detect` for each page or frame of a file."""
+        self.check_options(threshold, min_size, max_size, effort, rotation, threads, channels, max_pixels)
+        shapes = [(shape, min_size or shape.min_size) for shape in (self, *self.other_shapes)]
+        finest = max(shape.window.first_scale(least) for shape, least in shapes)
+        for page in gray_pages(image, channels, max(int(_FULL_DETAIL / finest), 1), max_pixels):
+            zoom = page.size[1] / len(page.pixels)
+            largest = max_size and max_size / zoom
+            found = [shape._search(page.pixels, least / zoom, largest, effort, threads) for shape, least in shapes]
+            merged = self.merge.merge(Candidates.join(found)) if self.other_shapes else found[0]
+            yield page, self._report(merged, page, self.threshold if threshold is None else threshold)
 
     def check_options(
         self,
@@ -121,33 +141,43 @@ class Detector(Part, kind="detector"):
         effort: str = "balanced",
         rotation: str = "upright",
         threads: int | None = None,
+        channels: str = "rgb",
+        max_pixels: int = MAX_PIXELS,
     ) -> None:
         """Raise `OptionError` if `detect` would refuse these arguments."""
         _check_range("threshold", threshold, 0, 1)
         _check_range("min_size", min_size, SMALLEST_SIZE, 1e9)
         _check_range("max_size", max_size, min_size or self.min_size, math.inf)
         _check_range("threads", threads, 1, math.inf, numbers.Integral)
+        _check_range("max_pixels", max_pixels, 1, math.inf)
         for name, value, choices in (
             ("effort", effort, EFFORTS),
             ("rotation", rotation, typing.get_args(Rotation)),
+            ("channels", channels, typing.get_args(ChannelOrder)),
         ):
             if value not in choices:
                 raise OptionError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
-    def _report(
-        self, found: Candidates, pyramid: Pyramid, threshold: float, min_size: float, max_size: float
-    ) -> Detections:
+    def _search(
+        self, gray: Bytes, min_size: float, max_size: float | None, effort: Effort, threads: int | None
+    ) -> Candidates:
+        work = gray.size * max(self.window.first_scale(min_size), 0.5) ** 2
+        with Workers(min(threads or available_cores(), 1 + int(work / _PIXELS_PER_THREAD))) as workers:
+            pyramid = Pyramid(gray, self.window, min_size, max_size, workers)
+            found = run_stages(self.stages, self.stage_thresholds[EFFORTS.index(effort)].tolist(), pyramid)
+        found = self.merge.merge(found)
+        heights = found.boxes[:, 3] - found.boxes[:, 1]
+        return found[(heights >= min_size / _SIZE_SLACK) & (heights <= (max_size or math.inf) * _SIZE_SLACK)]
+
+    def _report(self, found: Candidates, page: GrayPage, threshold: float) -> Detections:
         log_odds = self.confidence_slope * found.scores.astype(float) + self.confidence_offset
         confidence = (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32)
-        heights = found.boxes[:, 3] - found.boxes[:, 1]
-        boxes = np.minimum(
-            np.maximum(found.boxes, 0), np.array([pyramid.width, pyramid.height] * 2, np.float32)
-        )
+        size = np.array(page.size * 2, np.float32)
+        zoom = size / np.array(page.pixels.shape[::-1] * 2, np.float32)
+        boxes = np.minimum(np.maximum(found.boxes * zoom, 0), size)
         keep = (confidence >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(1)
-        keep &= (heights >= min_size / _SIZE_SLACK) & (heights <= max_size * _SIZE_SLACK)
-        return Detections(
-            boxes[keep], confidence[keep], found.keypoints[keep] if found.keypoints.shape[1] else None
-        )
+        landmarks = found.keypoints[keep] * zoom[:2] if found.keypoints.shape[1] else None
+        return Detections(boxes[keep], confidence[keep], landmarks)
 
 
 def _check_range(name: str, value: typing.Any, low: float, high: float, kind: type = numbers.Real) -> None:

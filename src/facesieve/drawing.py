@@ -12,7 +12,7 @@ def draw(image: ImageLike, detections: Detections, channels: ChannelOrder = "rgb
     """An RGB copy of the image as displayed, with boxes, confidences and landmarks, and no metadata."""
     from PIL import ImageDraw  # Loads FreeType, which detecting does not need.
 
-    picture = read_picture(image, "RGB", channels).copy()
+    picture = read_picture(image, "RGB", channels)
     picture.info.clear()
     pen = ImageDraw.Draw(picture)
     for record in reversed(detections.to_records()):
@@ -23,8 +23,6 @@ def draw(image: ImageLike, detections: Detections, channels: ChannelOrder = "rgb
             pen.circle(point, line, fill=_POINT)
         text, size = f"{record['confidence']:.2f}", 4 + 5 * line
         corner = left, max(top - 1.1 * size, 0)
-        pen.rectangle(
-            [*corner, left + pen.textlength(text, font_size=size), corner[1] + 1.1 * size], fill=_BOX
-        )
+        pen.rectangle([*corner, left + pen.textlength(text, font_size=size), corner[1] + 1.1 * size], fill=_BOX)
         pen.text(corner, text, fill=_TEXT, font_size=size)
     return picture

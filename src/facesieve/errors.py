@@ -1,5 +1,8 @@
 """The exceptions that facesieve raises."""
 
+import contextlib
+from collections.abc import Iterator
+
 
 class FacesieveError(Exception):
     """The base of every error that facesieve raises on purpose."""
@@ -24,3 +27,26 @@ class OptionError(FacesieveError, ValueError):
 def cause_of(error: BaseException) -> str:
     """The error's message without the errno and path that an `OSError` adds."""
     return getattr(error, "strerror", None) or str(error) or type(error).__name__
+
+
+@contextlib.contextmanager
+def blaming(place: object) -> Iterator[None]:
+    """Turn what a parser raises into a `DataError` that names the file, or the line."""
+    try:
+        yield
+    except FacesieveError:
+        raise
+    except UnicodeDecodeError as error:
+        raise DataError(f"{place}: not UTF-8 text; save it as UTF-8") from error
+    except KeyError as error:
+        raise DataError(f"{place}: {error} is missing") from error
+    except Exception as error:  # Each parser has types of its own.
+        raise DataError(f"{place}: {cause_of(error)}") from error
+
+
+@contextlib.contextmanager
+def needing_extra(name: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise FacesieveError(f"this needs {error.name}: install facesieve with its [{name}] extra") from error

@@ -6,8 +6,19 @@ from typing import Any
 
 import numpy as np
 
-import facesieve.classifiers.sieve  # Importing a part lets model files name it.
-import facesieve.classifiers.verifier  # noqa: F401
+import facesieve.classifiers.components  # Importing a part lets model files name it.
+import facesieve.classifiers.ensembles
+import facesieve.classifiers.sieve
+import facesieve.classifiers.svm
+import facesieve.classifiers.tables
+import facesieve.classifiers.template
+import facesieve.classifiers.verifier
+import facesieve.classifiers.window_stage
+import facesieve.features.census
+import facesieve.features.edges
+import facesieve.features.hog
+import facesieve.features.projection
+import facesieve.scan.clustering  # noqa: F401
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.errors import ModelError
@@ -57,3 +68,24 @@ def warmup(model: PathLike = DEFAULT_MODEL) -> None:
     detector = load(model)
     side = int(4 * detector.min_size)
     detector.detect(np.zeros((side, side), np.uint8))
+
+
+def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
+    """Train a detector for one kind of object.
+
+    Args:
+        data: An annotation file or folder, or several; or, with `boxes`, a list of images.
+        boxes: For each image, an (n, 4) array of x0, y0, x1, y1.
+        label: The class to learn, if there are several.
+        recipe: The system to train; see docs/training.md.
+        negatives: Images without the object: a folder, a background list, or a list of those or of images.
+        partly_labelled: Some objects have no box, so take background only from images without any.
+        mirror: Whether to learn mirror images too; by default, if they look like the originals.
+        seed: The same seed and data give the same model.
+
+    Returns:
+        The detector. Its `description` has its precision and recall on held-back images.
+    """
+    from facesieve.training import trainer  # Detecting must not pay for importing this.
+
+    return trainer.train(data, boxes, **options)[0]

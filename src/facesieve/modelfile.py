@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from facesieve.arrays import Array
 from facesieve.errors import ModelError, cause_of
-from facesieve.files import PathLike, replacing
+from facesieve.files import PathLike, write_file
 from facesieve.parts import Part
 
 FORMAT_VERSION = 1
@@ -24,11 +24,7 @@ def write_part(part: Part, path: PathLike) -> None:
     arrays: dict[str, Array] = {}
     tree = _encode(part, "model", arrays)
     header = {"format": FORMAT_VERSION, "sha256": _digest(tree, arrays), "model": tree}
-    try:
-        with replacing(path) as scratch:
-            scratch.write_bytes(safetensors.numpy.save(arrays, {_KEY: json.dumps(header)}))
-    except OSError as error:
-        raise ModelError(f"{path}: {cause_of(error)}") from error
+    write_file(path, safetensors.numpy.save(arrays, {_KEY: json.dumps(header)}), ModelError)
 
 
 def read_part(path: PathLike) -> Any:
@@ -49,22 +45,13 @@ def read_part(path: PathLike) -> Any:
         return _decode(header["model"], arrays)
     except (ModelError, OSError) as error:
         raise ModelError(f"{path}: {cause_of(error)}") from error
-    except (
-        safetensors.SafetensorError,
-        AttributeError,
-        KeyError,
-        RecursionError,
-        TypeError,
-        ValueError,
-    ) as error:
+    except (safetensors.SafetensorError, AttributeError, KeyError, RecursionError, TypeError, ValueError) as error:
         raise ModelError(f"{path}: not a facesieve model, or a damaged one ({error})") from error
 
 
 def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, Part):
-        return {"kind": value.kind} | {
-            key: _encode(v, f"{name}.{key}", arrays) for key, v in value.fields().items()
-        }
+        return {"kind": value.kind} | {key: _encode(v, f"{name}.{key}", arrays) for key, v in value.fields().items()}
     if isinstance(value, np.ndarray):
         arrays[name] = value
         return {"array": name}

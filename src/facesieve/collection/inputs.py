@@ -1,12 +1,14 @@
-"""From the paths that a user names to image files, and to safe names for what is made from them."""
+"""From the paths that a user names to image files, lazily and in a stable order."""
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+import tempfile
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TextIO
 
 IMAGE_SUFFIXES = frozenset(
-    ".apng .avif .bmp .gif .heic .heif .jfif .jp2 .jpe .jpeg .jpg "
+    ".apng .avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .mpo "
     ".pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
 )
 
@@ -14,54 +16,76 @@ IMAGE_SUFFIXES = frozenset(
 @dataclass(frozen=True)
 class Source:
     path: Path
-    name: Path  # Its place in the folder that was named, or else its bare name.
+    name: Path  # Its place under the folder that it was found in, for outputs to mirror.
 
 
-def find_images(paths: Iterable[Path], skip: Path | None = None) -> list[Source]:
+def find_images(
+    paths: Iterable[Path], skip: Path | None = None, passed_over: Callable[[Path], object] | None = None
+) -> Iterator[Source]:
     """Each path that is not a folder, and the images under each that is, sorted, but none under `skip`.
 
     A folder that cannot be listed is returned too, so that reading it reports the cause.
     """
-    skipped = skip.resolve() if skip else None
-    return [
-        Source(file, file.relative_to(path) if file != path else Path(file.name))
-        for path in paths
-        for file in (_walk(path, skipped) if os.path.isdir(path) else [path])  # noqa: PTH112 - never raises
-    ]
+    skipped = {os.path.realpath(skip)} if skip else set()
+
+    def walk(folder: Path, above: set[str]) -> Iterator[Path]:
+        try:
+            names = sorted(os.listdir(folder))  # noqa: PTH208 - a Path for each would cost memory
+        except OSError:
+            yield folder
+            return
+        for name in names:
+            path = folder / name
+            if os.path.isdir(path):
+                if (real := os.path.realpath(path)) not in above:  # Links may form a loop.
+                    yield from walk(path, above | {real})
+            # macOS writes a ._ file of attributes beside each photo on other systems' disks.
+            elif path.suffix.lower() in IMAGE_SUFFIXES and not name.startswith("._") and not _is_special(path):
+                yield path
+            elif passed_over:
+                passed_over(path)
+
+    for path in paths:
+        if os.path.isdir(path):
+            yield from (Source(file, file.relative_to(path)) for file in walk(path, skipped | {os.path.realpath(path)}))
+        else:
+            yield Source(path, Path(path.name))
 
 
-def _walk(folder: Path, skipped: Path | None) -> Iterator[Path]:
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError:
-        yield folder
-        return
-    for entry in entries:
-        path = folder / entry.name
-        if entry.is_dir(follow_symlinks=False):
-            if path.resolve() != skipped:
-                yield from _walk(path, skipped)
-        # macOS writes a ._ file of attributes beside each photo on other systems' disks.
-        elif path.suffix.lower() in IMAGE_SUFFIXES and not entry.name.startswith("._"):
-            yield path
+def _is_special(path: Path) -> bool:
+    """A pipe or a device, on which reading could wait for ever."""
+    return not os.path.isfile(path) and os.path.exists(path)
 
 
-class OutputNames:
-    """Paths under a folder that mirror the inputs' tree, and collide with no input and with no other."""
+class Inputs:
+    """The images that a command was given, which can be gone through more than once.
 
-    def __init__(self, folder: Path, sources: Sequence[Source]) -> None:
-        self._folder = folder
-        self._taken = {self._key(source.path) for source in sources}
+    The path `-` stands for the lines of `listing`. Outputs mirror those paths, less their root.
+    """
 
-    def claim(self, name: Path) -> Path:
-        path, number = self._folder / name, 1
-        # A numbered name is our own invention, so a file that has it is somebody else's.
-        while self._key(path) in self._taken or (number > 1 and os.path.lexists(path)):
-            number += 1
-            path = self._folder / name.with_stem(f"{name.stem}-{number}")
-        self._taken.add(self._key(path))
-        return path
+    def __init__(self, paths: Iterable[Path], listing: TextIO | None = None, skip: Path | None = None) -> None:
+        self._paths, self._skip = list(paths), skip
+        self._listed = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - lives as long as this does
+        if listing and Path("-") in self._paths:
+            for line in listing.buffer:
+                self._listed.write(line)
 
-    @staticmethod
-    def _key(path: Path) -> str:
-        return os.path.realpath(path).casefold()  # Many disks ignore case.
+    def __iter__(self) -> Iterator[Source]:
+        return self.walk()
+
+    def walk(self, passed_over: Callable[[Path], object] | None = None) -> Iterator[Source]:
+        folders = sum(os.path.isdir(path) for path in self._paths)
+        for path in self._paths:
+            if path == Path("-"):
+                self._listed.seek(0)
+                lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in self._listed)
+                listed = find_images((Path(line) for line in lines if line.strip()), self._skip, passed_over)
+                yield from (Source(source.path, _rootless(source.path)) for source in listed)
+            else:
+                # Two folders' trees stay apart.
+                under = Path(os.path.abspath(path)).name if folders > 1 and os.path.isdir(path) else ""
+                yield from (Source(s.path, under / s.name) for s in find_images([path], self._skip, passed_over))
+
+
+def _rootless(path: Path) -> Path:
+    return Path(*(part for part in path.parts[bool(path.anchor) :] if part != ".."))

@@ -1,0 +1,182 @@
+"""What is done to each file of a batch. A bad file becomes an error, and does not stop the rest."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from facesieve.collection.inputs import Source, find_images
+from facesieve.collection.outputs import OutputFolder
+from facesieve.collection.results import Result
+from facesieve.collection.spreading import on_cluster, on_threads
+from facesieve.detections import Detections
+from facesieve.detector import Detector
+from facesieve.drawing import draw
+from facesieve.editing import check_edit, cover, crop_picture
+from facesieve.errors import DataError, FacesieveError, ImageError, OptionError
+from facesieve.images import MAX_PIXELS, ImageLike
+from facesieve.images.decoding import ImageFile
+from facesieve.images.encoding import EncodedFile, editable, encode
+from facesieve.kernels.workers import available_cores
+from facesieve.loading import DEFAULT_MODEL, load
+
+
+@dataclass(frozen=True)
+class Outcome:
+    source: Source | None
+    results: list[Result]  # One for each page, or one error.
+    files: list[EncodedFile] = field(default_factory=list)
+    written: list[Path] = field(default_factory=list)
+
+    @property
+    def error(self) -> str | None:
+        return self.results[0].error
+
+    @property
+    def count(self) -> int:
+        return sum(len(result.detections or ()) for result in self.results)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Detecting:
+    detector: Detector
+    options: Mapping[str, Any] = field(default_factory=dict)  # Of `Detector.detect`.
+    folder: Path = field(default_factory=Path.cwd)  # A cluster's workers start somewhere else.
+
+    def __post_init__(self) -> None:
+        self.detector.check_options(**self.options)
+
+    def __call__(self, item: Source | ImageLike, threads: int) -> Outcome:
+        source = item if isinstance(item, Source) else None
+        image, path = (self.folder / item.path, item.path) if isinstance(item, Source) else (item, None)
+        try:
+            results = [replace(result, path=path) for result in self.find(image, threads)]
+            return Outcome(source, results, self.make_files(image, results))
+        except (FacesieveError, MemoryError) as error:
+            cause = str(error).removeprefix(f"{self.folder / path}: " if path else "") or "out of memory"
+            return Outcome(source, [Result(path, error=f"{path}: {cause}" if path else cause)])
+
+    def find(self, image: Any, threads: int) -> list[Result]:
+        pages = self.detector.detect_pages(image, threads=threads, **self.options)
+        return [Result(None, *page.size, found, None, page.number, page.count) for page, found in pages]
+
+    def make_files(self, image: Any, results: list[Result]) -> list[EncodedFile]:
+        return []
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Editing(Detecting):
+    def make_files(self, image: Any, results: list[Result]) -> list[EncodedFile]:
+        with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file, file.guard():
+            pages = ((editable(file.page(r.frame)[0]), r.detections) for r in results if r.detections is not None)
+            return self.edit(pages, file.opened.format, many=len(results) > 1)
+
+    def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drawing(_Editing):
+    def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
+        return encode([draw(page, found) for page, found in pages], form if form == "PNG" else "JPEG")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cropping(_Editing):
+    largest: bool
+    margin: float
+    size: int | None
+    level: bool
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_edit(self.margin, self.size)
+        if self.level and len(self.detector.landmark_names) < 2:
+            raise OptionError("levelling needs a model with landmarks")
+
+    def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
+        return [
+            replace(encode([piece], form)[0], tag=f"_frame{frame}" * many + f"_{number}")
+            for frame, (page, found) in enumerate(pages)
+            for number, piece in enumerate(
+                crop_picture(page, found, self.largest, self.margin, self.size, self.level), 1
+            )
+        ]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Blurring(_Editing):
+    margin: float
+    reviewed: Mapping[str, list[Result]] | None = None  # By real path; used instead of the detector.
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_edit(self.margin)
+
+    def find(self, image: Any, threads: int) -> list[Result]:
+        if self.reviewed is None:
+            return super().find(image, threads)
+        given = self.reviewed.get(os.path.realpath(image), [])
+        with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file:
+            sizes = [file.page(number, gray=True, reduction=8)[1] for number in range(len(file.frames))]
+        if [result.frame for result in given] != list(range(len(sizes))):
+            raise DataError("the boxes file needs one record with detections for it, or one for each of its frames")
+        for result, size in zip(given, sizes, strict=True):
+            if result.width and (result.width, result.height) != size:
+                raise DataError(f"it is {size[0]}x{size[1]}, but its boxes are for {result.width}x{result.height}")
+        return given
+
+    def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
+        covered = []
+        for page, found in pages:
+            cover(page, found, self.margin)
+            covered.append(page)
+        return encode(covered, form)
+
+
+def run_job(
+    job: Detecting,
+    items: Iterable[Any],
+    jobs: int | None = None,
+    cluster: str | None = None,
+    output: OutputFolder | None = None,
+) -> Iterator[Outcome]:
+    """An outcome for each item, in order. Files are named and written here, so their names are repeatable."""
+    items = filter(output.is_input, items) if output else items
+    for outcome in on_cluster(job, items, cluster) if cluster else on_threads(job, items, jobs or available_cores()):
+        if output and (source := outcome.source):
+            try:
+                outcome = replace(outcome, written=[output.write(source, file) for file in outcome.files])
+            except ImageError as error:
+                outcome = Outcome(source, [Result(source.path, error=str(error))])
+        yield outcome
+
+
+def detect_many(
+    images: Iterable[ImageLike] | str | os.PathLike[str],
+    model: Detector | str | os.PathLike[str] = DEFAULT_MODEL,
+    *,
+    jobs: int | None = None,
+    cluster: str | None = None,
+    **options: Any,
+) -> Iterator[Result]:
+    """Detect in many images, lazily and in order: a `Result` for each page, or one with the file's error.
+
+    Args:
+        images: Files, folders, which are searched, or images in memory.
+        jobs: The cores to use; by default all.
+        cluster: The address of a Dask scheduler whose workers see the same paths.
+        options: Those of `Detector.detect`.
+    """
+    if jobs is not None and jobs < 1:
+        raise OptionError(f"jobs must be 1 or more, not {jobs!r}")
+    job = Detecting(detector=model if isinstance(model, Detector) else load(model), options=options)
+    items = (
+        item
+        for image in ([images] if isinstance(images, str | os.PathLike) else images)
+        for item in (find_images([Path(image)]) if isinstance(image, str | os.PathLike) else [image])
+    )
+    return (result for outcome in run_job(job, items, jobs, cluster) for result in outcome.results)

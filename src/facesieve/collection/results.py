@@ -1,0 +1,19 @@
+"""What becomes of one file."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from facesieve.detections import Detections
+
+
+@dataclass(frozen=True)
+class Result:
+    """Either the `detections` in one page, with its size as displayed, or the file's `error`."""
+
+    path: Path | None  # None for an image in memory.
+    width: int = 0
+    height: int = 0
+    detections: Detections | None = None
+    error: str | None = None
+    frame: int = 0  # Counted from 0.
+    frames: int = 1

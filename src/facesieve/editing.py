@@ -1,0 +1,130 @@
+"""Cropping and covering faces in one image."""
+
+import math
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from facesieve.detections import Detections
+from facesieve.detector import Detector
+from facesieve.errors import OptionError
+from facesieve.geometry import centres, from_centres, sizes
+from facesieve.images import MAX_PIXELS, ChannelOrder, ImageLike, read_page
+from facesieve.images.decoding import guarded
+from facesieve.images.encoding import editable
+from facesieve.loading import load
+
+CROP_MARGIN, BLUR_MARGIN = 0.25, 0.15
+
+BLUR_SEARCH: dict[str, Any] = {"effort": "thorough", "threshold": 0.1, "min_size": 12}
+"""For privacy, a missed face costs more than a covered flowerpot."""
+
+
+def crop(
+    image: ImageLike,
+    detections: Detections | None = None,
+    *,
+    largest: bool = False,
+    margin: float = CROP_MARGIN,
+    size: int | None = None,
+    level: bool = False,
+    detector: Detector | None = None,
+    channels: ChannelOrder = "rgb",
+    max_pixels: int = MAX_PIXELS,
+    **options: Any,
+) -> list[Image.Image]:
+    """A picture of each face in the image's first page, best first, with its colours and colour profile.
+
+    Args:
+        detections: The faces; by default those that `detector`, or `face`, finds with `options`.
+        largest: Only the largest face.
+        margin: How much to add on each side, as a share of the box.
+        size: Make each crop a square of this many pixels. Past the image's edge it is black.
+        level: Turn each crop so that its eyes, the first two landmarks, are level.
+    """
+    check_edit(margin, size)
+    picture = editable(read_page(image, channels, max_pixels))
+    if detections is None:
+        detections = (detector or load()).detect(picture, max_pixels=max_pixels, **options)
+    with guarded("the image", max_pixels):
+        return crop_picture(picture, detections, largest, margin, size, level)
+
+
+def blur(
+    image: ImageLike,
+    detections: Detections | None = None,
+    *,
+    margin: float = BLUR_MARGIN,
+    detector: Detector | None = None,
+    channels: ChannelOrder = "rgb",
+    max_pixels: int = MAX_PIXELS,
+    **options: Any,
+) -> Image.Image:
+    """A copy of the image's first page with each face replaced by its average colour, and no other metadata
+    than its colour profile and resolution.
+
+    Args:
+        detections: The faces; by default those that `detector`, or `face`, finds with `BLUR_SEARCH` and
+            `options`.
+        margin: How much to add on each side, as a share of the box.
+    """
+    check_edit(margin)
+    picture = editable(read_page(image, channels, max_pixels))
+    if detections is None:
+        detections = (detector or load()).detect(picture, max_pixels=max_pixels, **BLUR_SEARCH | options)
+    with guarded("the image", max_pixels):
+        cover(picture, detections, margin)
+    return picture
+
+
+def check_edit(margin: float, size: int | None = None) -> None:
+    if not 0 <= margin <= 5:
+        raise OptionError(f"margin must be a share of the box from 0 to 5, not {margin!r}")
+    if size is not None and not 1 <= size <= 8192:
+        raise OptionError(f"size must be from 1 to 8192 pixels, not {size!r}")
+
+
+def cover(picture: Image.Image, detections: Detections, margin: float) -> None:
+    """Paint over an `editable` picture, in place, with the surest face on top."""
+    for region in reversed(_regions(picture, detections, margin)):
+        patch = np.array(picture.crop(region))
+        if patch.size:
+            mean = patch.mean((0, 1))
+            patch[:] = mean if patch.dtype.kind == "f" else np.rint(mean)
+            picture.paste(Image.frombytes(picture.mode, patch.shape[1::-1], patch.tobytes()), region)
+
+
+def crop_picture(
+    picture: Image.Image, detections: Detections, largest: bool, margin: float, size: int | None, level: bool
+) -> list[Image.Image]:
+    """`crop`, of an `editable` picture."""
+    if largest and detections:
+        detections = detections[int(sizes(detections.xyxy).prod(1).argmax())]
+    if not level and not size:
+        return [picture.crop(region) for region in _regions(picture, detections, margin)]
+    angles = np.zeros(len(detections))
+    if level and detections:
+        if detections.landmarks is None or detections.landmarks.shape[1] < 2:
+            raise OptionError("levelling needs a model with landmarks")
+        across, down = (detections.landmarks[:, 1] - detections.landmarks[:, 0]).T
+        angles = np.arctan2(down, across)
+    extents = sizes(detections.xyxy) * (1 + 2 * margin)
+    extents = np.rint(extents.max(1, keepdims=True).repeat(2, 1) if size else extents).clip(min=1).astype(int)
+    crops = [_turned(picture, *place) for place in zip(centres(detections.xyxy), extents, angles, strict=True)]
+    return [piece.resize((size, size), Image.Resampling.LANCZOS) for piece in crops] if size else crops
+
+
+def _regions(picture: Image.Image, detections: Detections, margin: float) -> list[tuple[int, int, int, int]]:
+    boxes = from_centres(centres(detections.xyxy), sizes(detections.xyxy).astype(float) * (1 + 2 * margin)).round(3)
+    whole = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, picture.size * 2).astype(int)
+    return [(left, top, right, bottom) for left, top, right, bottom in whole.tolist()]
+
+
+def _turned(picture: Image.Image, middle: Any, extent: Any, angle: float) -> Image.Image:
+    turn = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
+    matrix = np.column_stack([turn, np.rint(middle - turn @ extent / 2)]).ravel().tolist()
+    # Pillow interpolates 16-bit pixels byte by byte.
+    method = Image.Resampling.NEAREST if picture.mode == "I;16" else Image.Resampling.BICUBIC
+    black = (0, 0, 0, 255) if picture.mode == "CMYK" else 0
+    return picture.transform(tuple(extent.tolist()), Image.Transform.AFFINE, matrix, method, fillcolor=black)

@@ -1,0 +1,17 @@
+"""From whatever a caller has to pixels as displayed, and back to files."""
+
+from facesieve.images.decoding import MAX_PIXELS, measure
+from facesieve.images.pixels import ChannelOrder
+from facesieve.images.reading import GrayPage, ImageLike, gray_pages, read_gray, read_page, read_picture
+
+__all__ = [
+    "MAX_PIXELS",
+    "ChannelOrder",
+    "GrayPage",
+    "ImageLike",
+    "gray_pages",
+    "measure",
+    "read_gray",
+    "read_page",
+    "read_picture",
+]

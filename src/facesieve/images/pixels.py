@@ -1,0 +1,56 @@
+"""Arrays and PIL images of every depth and mode, as 8-bit pixels."""
+
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from facesieve.arrays import Array, Bytes
+from facesieve.errors import ImageError
+
+ChannelOrder = Literal["rgb", "bgr"]
+
+DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+
+
+def flatten(picture: Image.Image, mode: str) -> Image.Image:
+    """The picture in `mode`, laid over white. It may be `picture` itself."""
+    if picture.mode in DEEP_MODES:
+        picture = Image.fromarray(to_bytes(np.asarray(picture)))
+    elif picture.mode == "LAB" and mode == "L":
+        picture = picture.getchannel("L")
+    elif picture.has_transparency_data:
+        layer = picture if picture.mode in ("LA", "RGBA") else picture.convert("RGBA")
+        picture = Image.new(mode, picture.size, "white")
+        picture.paste(layer, mask=layer.getchannel("A"))
+    return picture if picture.mode == mode else picture.convert(mode)
+
+
+def from_array(array: Array, channels: ChannelOrder) -> Image.Image:
+    if array.ndim == 3 and array.shape[2] == 1:
+        array = array[:, :, 0]
+    if not array.size or not (array.ndim == 2 or (array.ndim == 3 and array.shape[2] <= 4)):
+        raise ImageError(f"expected an array of shape (height, width) or (height, width, 1 to 4), not {array.shape}")
+    pixels = to_bytes(array)
+    if channels == "bgr" and array.ndim == 3 and array.shape[2] >= 3:
+        pixels = pixels[:, :, [2, 1, 0, 3][: array.shape[2]]]
+    return Image.fromarray(pixels)
+
+
+def to_bytes(array: Array) -> Bytes:
+    """Scale by the smallest usual range that holds the values: 0..1 (floats), or 8 to 32 bits."""
+    if array.dtype == np.uint8:
+        return array
+    if array.dtype.kind not in "buif":
+        raise ImageError(f"expected an array of integers or floats, not {array.dtype}")
+    low, high = float(array.min()), float(array.max())
+    if not np.isfinite([low, high]).all():
+        raise ImageError("expected finite pixel values, but some are NaN or infinite")
+    # Filters overshoot a little, which must not select the next range.
+    slack = 1.5 if array.dtype.kind == "f" else 1
+    ranges = [1] * (array.dtype.kind in "bf") + [2**depth - 1 for depth in (8, 10, 12, 14, 16, 32)]
+    white = next((white for white in ranges if high <= white * slack), None)
+    if white is None or low < -0.25 * white:
+        raise ImageError(f"expected pixel values in 0..1, 0..255 or 0..65535, not {low:g}..{high:g}")
+    scaled = np.multiply(array, 255 / white, dtype=np.float32)
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)

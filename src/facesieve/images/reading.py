@@ -1,0 +1,82 @@
+"""Reading any kind of source as gray or colour."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from PIL import Image
+
+from facesieve.arrays import Array, Bytes
+from facesieve.errors import ImageError, OptionError
+from facesieve.images.decoding import MAX_PIXELS, Encoded, ImageFile, as_displayed, guarded, require_within
+from facesieve.images.pixels import ChannelOrder, flatten, from_array
+
+ImageLike = Encoded | Image.Image | Array
+
+
+@dataclass(frozen=True)
+class GrayPage:
+    """One page as displayed, with transparency laid over white."""
+
+    pixels: Bytes  # They may be fewer than `size` says.
+    size: tuple[int, int]  # The full width and height.
+    number: int = 0
+    count: int = 1
+
+
+def gray_pages(
+    image: ImageLike, channels: ChannelOrder = "rgb", reduction: int = 1, max_pixels: int = MAX_PIXELS
+) -> Iterator[GrayPage]:
+    """Every page of a file, or the one of an image in memory. A JPEG may come `reduction` times smaller."""
+    if isinstance(image, np.ndarray | Image.Image):
+        is_ready = isinstance(image, np.ndarray) and image.ndim == 2 and image.dtype == np.uint8 and image.size
+        pixels = np.asarray(image if is_ready else flatten(_in_memory(image, channels, max_pixels), "L"))
+        require_within(pixels.shape[::-1], max_pixels)
+        yield GrayPage(pixels, (pixels.shape[1], pixels.shape[0]))
+        return
+    with _open(image, max_pixels) as file:
+        for number in range(len(file.frames)):
+            picture, size = file.page(number, gray=True, reduction=reduction)
+            with file.guard():
+                pixels = np.asarray(flatten(picture, "L"))
+            yield GrayPage(pixels, size, number, len(file.frames))
+
+
+def read_gray(image: ImageLike, channels: ChannelOrder = "rgb") -> Bytes:
+    """The first page, as a (height, width) array."""
+    return next(gray_pages(image, channels)).pixels
+
+
+def read_page(image: ImageLike, channels: ChannelOrder = "rgb", max_pixels: int = MAX_PIXELS) -> Image.Image:
+    """A copy of the first page as displayed, in its own mode."""
+    if isinstance(image, np.ndarray | Image.Image):
+        return _in_memory(image, channels, max_pixels).copy()
+    with _open(image, max_pixels) as file:
+        return file.page(0)[0].copy()
+
+
+def read_picture(image: ImageLike, mode: Literal["L", "RGB"], channels: ChannelOrder = "rgb") -> Image.Image:
+    """A copy of the first page as displayed, in `mode`, with transparency laid over white."""
+    return flatten(read_page(image, channels), mode)
+
+
+def _in_memory(image: Image.Image | Array, channels: ChannelOrder, max_pixels: int) -> Image.Image:
+    if channels not in ("rgb", "bgr"):
+        raise OptionError(f"channels must be 'rgb' or 'bgr', not {channels!r}")
+    if isinstance(image, np.ndarray):
+        return from_array(image, channels)
+    with guarded(getattr(image, "filename", "") or "the image", max_pixels):
+        require_within(image.size, max_pixels)
+        if not image.width or not image.height:
+            raise ImageError("it has no pixels")
+        image.load()
+        return as_displayed(image)
+
+
+def _open(image: Encoded, max_pixels: int) -> ImageFile:
+    if not isinstance(image, str | os.PathLike | bytes | bytearray | memoryview) and not hasattr(image, "read"):
+        expected = "a path, bytes, a binary file, a PIL image or a NumPy array"
+        raise ImageError(f"expected {expected}, not {type(image).__name__}")
+    return ImageFile(image, max_pixels)

@@ -1,0 +1,153 @@
+import io
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from builders import detections
+from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
+
+import facesieve
+
+PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+FACE = np.s_[70:172, 105:185]  # In the `portrait` fixture.
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("in/sub").mkdir(parents=True)
+
+
+def pixels(path):
+    with Image.open(path) as picture:
+        return [np.asarray(frame.convert("RGB")).astype(int) for frame in ImageSequence.Iterator(picture)]
+
+
+def files(folder):
+    return sorted(path.relative_to(folder).as_posix() for path in Path(folder).rglob("*") if path.is_file())
+
+
+def test_only_the_average_colour_is_left(portrait):
+    before = np.asarray(portrait)
+    after = np.array(facesieve.blur(portrait, detections([110, 70, 190, 170], [1]), margin=0.1))
+    assert (after[60:180, 102:198] == before[60:180, 102:198].mean((0, 1)).round()).all()
+    after[60:180, 102:198] = before[60:180, 102:198]
+    np.testing.assert_array_equal(after, before)
+    assert np.ptp(np.asarray(facesieve.blur(portrait))[FACE], axis=(0, 1)).max() == 0
+
+
+@pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
+def test_no_metadata_survives_but_the_colour_profile(cli, portrait, suffix):
+    exif, text = Image.Exif(), PngImagePlugin.PngInfo()
+    exif[0x0112], exif[0x010E] = 6, "SECRET"
+    exif.get_ifd(0x8825)[18] = "SECRET"
+    text.add_text("who", "SECRET")
+    extras = {"exif": exif, "xmp": b"<x>SECRET</x>", "comment": "SECRET", "pnginfo": text, "icc_profile": PROFILE}
+    source = Path(f"in/sub/a.{suffix}")
+    portrait.rotate(90, expand=True).save(source, **extras)
+    source.write_bytes(source.read_bytes() + b"ftypmp42 SECRET video" * (suffix == "jpg"))
+    assert b"SECRET" in source.read_bytes()
+    assert cli("blur", "in", "-o", "out")[0] == cli("crop", "in", "-o", "out")[0] == 0
+    assert files("out") == [f"sub/a.{suffix}", f"sub/a_1.{suffix}"]
+    for output in Path("out/sub").iterdir():
+        assert b"SECRET" not in output.read_bytes()
+        with Image.open(output) as picture:
+            assert picture.info["icc_profile"] == PROFILE
+            assert picture.getexif().get(0x0112, 1) == 1
+    (covered,) = pixels(f"out/sub/a.{suffix}")
+    assert np.ptp(covered[FACE], axis=(0, 1)).max() < 8
+    assert np.median(np.abs(covered - np.asarray(portrait))) < 4
+
+
+def test_a_second_image_in_a_jpeg_is_dropped(cli, portrait):
+    portrait.save("in/a.jpg", "MPO", save_all=True, append_images=[portrait])
+    cli("blur", "in", "-o", "out")
+    assert len(pixels("out/a.jpg")) == 1
+
+
+def test_a_face_under_transparency_does_not_survive(portrait):
+    hidden = portrait.copy()
+    hidden.putalpha(0)
+    assert not np.asarray(facesieve.blur(hidden)).any()
+
+
+@pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif"])
+def test_every_frame_is_covered(cli, portrait, suffix):
+    frames = [Image.fromarray(np.roll(portrait, shift, axis=1)) for shift in (0, 60, -70)]
+    frames[0].save(f"in/a.{suffix}", save_all=True, append_images=frames[1:], duration=[50, 100, 150], loop=0)
+    assert cli("blur", "in", "-o", "out")[0] == 0
+    for frame, shift in zip(pixels(f"out/a.{suffix}"), (0, 60, -70), strict=True):
+        assert np.ptp(np.roll(frame, -shift, axis=1)[FACE], axis=(0, 1)).max() < 12
+    if suffix != "tif":
+        with Image.open(f"out/a.{suffix}") as picture:
+            picture.seek(2)
+            picture.load()
+            assert picture.info["duration"] == 150
+
+
+@pytest.mark.parametrize(("mode", "suffix"), [("I;16", "png"), ("CMYK", "jpg"), ("F", "tif"), ("L", "bmp")])
+def test_the_mode_is_kept(cli, portrait, gray, mode, suffix):
+    deep = {"I;16": gray.astype(np.uint16) * 257, "F": np.float32(gray / 255)}
+    (Image.fromarray(deep[mode]) if mode in deep else portrait.convert(mode)).save(f"in/a.{suffix}")
+    assert cli("blur", "in", "-o", "out")[0] == cli("crop", "in", "-o", "out", "--size", "150", "--level")[0] == 0
+    for name, faces in (("a", 0), ("a_1", 1)):
+        with Image.open(f"out/{name}.{suffix}") as picture:
+            assert (picture.mode, len(facesieve.detect(picture))) == (mode, faces)
+
+
+def test_the_report_and_what_is_never_copied(cli, portrait):
+    portrait.save("in/a.jpg")
+    Image.new("L", (40, 40)).save("in/empty.png")
+    Path("in/cut.jpg").write_bytes(Path("in/a.jpg").read_bytes()[:-3000])
+    Path("in/sub/film.mp4").touch()
+    status, out, err = cli("blur", "in", "-o", "out")
+    assert (status, files("out")) == (1, ["a.jpg", "empty.png"])
+    assert "covered  in/a.jpg -> out/a.jpg" in out
+    assert "no faces covered: in/empty.png" in out
+    assert "passed over, and not copied: in/sub/film.mp4" in out
+    assert "cut.jpg" in err
+
+
+def test_names_never_collide_and_inputs_stay(cli, portrait):
+    portrait.save("in/a.jp2")
+    portrait.save("in/a.jpg")
+    portrait.save("in/b.jpg", "PNG")
+    originals = {name: Path("in", name).read_bytes() for name in files("in")}
+    cli("blur", "in", "-o", "out")
+    assert files("out") == ["a-2.jpg", "a.jpg", "b.png"]
+    cli("blur", "in", "-o", "in")
+    assert files("in") == ["a-2.jpg", "a-3.jpg", "a.jp2", "a.jpg", "b.jpg", "b.png"]
+    assert all(Path("in", name).read_bytes() == content for name, content in originals.items())
+
+
+def test_reviewed_boxes_are_applied_and_unreviewed_files_are_not_copied(cli, portrait):
+    for name in "abc":
+        portrait.save(f"in/{name}.png")
+    reviewed = {"path": "./in/a.png", "detections": [{"box": [0, 0, 40, 40]}]}
+    stale = {"path": "in/b.png", "width": 9, "height": 9, "detections": []}
+    Path("boxes").write_text(f"\ufeff{json.dumps(reviewed)}\r\n\r\n{json.dumps(stale)}", encoding="utf-8")
+    status, _, err = cli("blur", "in", "-o", "out", "--boxes", "boxes")
+    assert (status, files("out")) == (1, ["a.png"])
+    assert "b.png: it is 320x256, but its boxes are for 9x9" in err
+    (covered,) = pixels("out/a.png")
+    assert np.ptp(covered[:40, :40], axis=(0, 1)).max() == 0
+    np.testing.assert_array_equal(covered[FACE], np.asarray(portrait)[FACE])
+
+
+def test_crops(portrait):
+    pair = Image.new("RGB", (560, 256))
+    pair.paste(portrait.resize((200, 160)))
+    pair.paste(portrait.rotate(18, Image.Resampling.BICUBIC), (240, 0))
+    assert len(facesieve.crop(pair)) == 2
+    (exact,) = facesieve.crop(pair, detections([10, 20, 50, 100], [1]), margin=0.25)
+    np.testing.assert_array_equal(exact, np.asarray(pair)[:120, :60])
+    for level, slope in ((False, (10, 22)), (True, (0, 5))):
+        (piece,) = facesieve.crop(pair, largest=True, size=128, level=level)
+        left, right = facesieve.detect(piece).landmarks[0, :2]
+        assert piece.size == (128, 128)
+        assert slope[0] <= abs(np.degrees(np.arctan2(*(right - left)[::-1]))) < slope[1]
+
+
+def test_a_file_object_is_read_once(photo):
+    assert len(facesieve.crop(io.BytesIO(photo.read_bytes()))) == 1
