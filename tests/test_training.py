@@ -22,9 +22,7 @@ from facesieve.training.sampling import Views, mine, objects_of, random_windows
 
 WINDOW = Window(24, 24, 20, 20)
 MIRROR = (1, 0, 2, 4, 3)
-SCHEDULE = Schedule(
-    3, 1500, 1500, Augmentation(Jitter(0.03, 0.07, mirror=MIRROR), Degradation(0.3, 0.2, 0, 0.2))
-)
+SCHEDULE = Schedule(3, 1500, 1500, Augmentation(Jitter(0.03, 0.07, mirror=MIRROR), Degradation(0.3, 0.2, 0, 0.2)))
 
 
 def views_of(examples, turns=0):
@@ -49,13 +47,9 @@ def sieve(course):
 def test_keypoints_and_boxes_follow_the_pixels(rng):
     y, x = np.indices((200, 200)) + 0.5
     image = (255 * np.exp(-((x - 85) ** 2 + (y - 90) ** 2) / 30)).astype(np.uint8)
-    example = Example(
-        image, np.array([[70.0, 60, 130, 140]]), np.zeros(1, bool), np.array([[[85, 90], [100, 100]]])
-    )
+    example = Example(image, np.array([[70.0, 60, 130, 140]]), np.zeros(1, bool), np.array([[[85, 90], [100, 100]]]))
     jitter = Jitter(0.05, 0.1, 0.1, 20, 0.3, mirror=(1, 0))
-    patches = cut_patches(
-        views_of([example]), objects_of([example]).draw(40, rng), Frame(40, 48, 30), jitter, rng
-    )
+    patches = cut_patches(views_of([example]), objects_of([example]).draw(40, rng), Frame(40, 48, 30), jitter, rng)
     blobs = np.array([ndimage.center_of_mass(patch)[::-1] for patch in patches.pixels]) + 0.5
     distances = np.linalg.norm(patches.keypoints - blobs[:, None], axis=2)
     assert distances.min(1).max() < 0.15
@@ -84,9 +78,7 @@ def test_mining_is_bounded_and_avoids_the_objects(rng, turns):
 
 def test_mining_draws_in_proportion_to_the_weight(rng):
     suspects = Candidates.without_keypoints(np.tile([0, 0, 9, 9], (2000, 1)), np.log([1, 4] * 1000))
-    mined = mine(
-        views_of([Example.of(np.zeros((9, 9), np.uint8))] * 50), range(50), lambda _: suspects, 2000, rng
-    )
+    mined = mine(views_of([Example.of(np.zeros((9, 9), np.uint8))] * 50), range(50), lambda _: suspects, 2000, rng)
     assert (mined.weights > 2).mean() == pytest.approx(0.8, abs=0.03)
 
 
@@ -128,9 +120,7 @@ def test_training_needs_background(course):
 
 def test_calibration_recovers_the_true_odds(rng):
     scores = rng.normal(0, 3, 20_000)
-    assert fit_confidence(scores, rng.random(20_000) < expit(0.7 * scores - 1)) == pytest.approx(
-        (0.7, -1), abs=0.06
-    )
+    assert fit_confidence(scores, rng.random(20_000) < expit(0.7 * scores - 1)) == pytest.approx((0.7, -1), abs=0.06)
 
 
 def test_a_verifier_learns_boxes_and_keypoints(course, sieve, rng):
@@ -138,9 +128,7 @@ def test_a_verifier_learns_boxes_and_keypoints(course, sieve, rng):
     from facesieve.training.network import VerifierLearner
 
     layers = (16, 4, 2), (16, 3, 2), (32, 3, 1)
-    learner = VerifierLearner(
-        (sieve.without_exits(),), (-99.0,), Frame(16, 16, 12), layers, keypoints=5, rate=0.02
-    )
+    learner = VerifierLearner((sieve.without_exits(),), (-99.0,), Frame(16, 16, 12), layers, keypoints=5, rate=0.02)
     schedule = Schedule(2, 15_000, 15_000, Augmentation(Jitter(0.08, 0.15, mirror=MIRROR)), repeat_hard=True)
     verifier = bootstrap("verifier", learner, schedule, course).verifier
     detector = Detector(WINDOW, (sieve, verifier), OverlapMerge(0.3, 0.7), np.full((3, 2), -5, np.float32))

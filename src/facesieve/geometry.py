@@ -18,6 +18,12 @@ def from_centres(middles: Array, extents: Array) -> Array:
     return np.hstack([middles - extents / 2, middles + extents / 2])
 
 
+def with_aspect(boxes: Array, aspect: float) -> Array:
+    """Boxes of the same centres and areas whose widths are `aspect` times their heights."""
+    heights = np.sqrt(sizes(boxes).prod(1, keepdims=True) / aspect)
+    return from_centres(centres(boxes), np.hstack([heights * aspect, heights]))
+
+
 def from_xywh(boxes: Array) -> Array:
     return np.hstack([boxes[:, :2], boxes[:, :2] + boxes[:, 2:]])
 
@@ -25,8 +31,7 @@ def from_xywh(boxes: Array) -> Array:
 def intersections(a: Array, b: Array) -> Array:
     """The area that each of `a` shares with each of `b`, (len(a), len(b))."""
     across, down = (
-        np.maximum(np.minimum.outer(a[:, i + 2], b[:, i + 2]) - np.maximum.outer(a[:, i], b[:, i]), 0)
-        for i in range(2)
+        np.maximum(np.minimum.outer(a[:, i + 2], b[:, i + 2]) - np.maximum.outer(a[:, i], b[:, i]), 0) for i in range(2)
     )
     return across * down
 

@@ -31,6 +31,23 @@ class Example:
     def gray(self) -> Bytes:
         return read_gray(self.image)
 
+    def only(self, chosen: Mask) -> Self:
+        """The example with only some of its boxes."""
+        box_tags = tuple(tags for tags, keep in zip(self.box_tags, chosen, strict=False) if keep)
+        arrays = {name: getattr(self, name)[chosen] for name in ("boxes", "ignored", "keypoints")}
+        return dataclasses.replace(self, box_tags=box_tags, **arrays)
+
+    def plus(self, other: Self) -> Self:
+        """The example with the boxes of `other` too. Keypoints are kept if both have as many."""
+        count = self.keypoints.shape[1] * (self.keypoints.shape[1] == other.keypoints.shape[1])
+        return dataclasses.replace(
+            self,
+            boxes=np.concatenate([self.boxes, other.boxes]),
+            ignored=np.concatenate([self.ignored, other.ignored]),
+            keypoints=np.concatenate([self.keypoints[:, :count], other.keypoints[:, :count]]),
+            box_tags=self.box_tags + other.box_tags,
+        )
+
     def as_turned_background(self, quarters: int) -> Self:
         """The image turned anticlockwise, with every object an ignored region."""
         gray, boxes = self.gray(), self.boxes

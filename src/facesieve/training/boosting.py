@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Ints
-from facesieve.classifiers.sieve import GROUP, TESTS, UNIT, Sieve
+from facesieve.classifiers.sieve import GROUP, TESTS, UNIT, Sieve, window_cells
 from facesieve.features.channels import CELL, CHANNELS, patch_channels
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES, bits, count_ones, load, saturating_add
@@ -25,34 +25,32 @@ class SieveLearner:
 
     window: Window
     sizes: tuple[int, ...]
+    context: int = 0
     trials: int = 1000  # Comparisons tried at a time.
     sample: int = 49_152  # Patches of each class that they are tried on; a multiple of 64.
+    smoothing: float = 2e-4  # Added to the weight in each entry of a table; more keeps few objects from overfitting.
+    ranks_all: bool = False  # Mine among all windows, and not only those that score like objects.
     sieve: Sieve | None = field(default=None, init=False)
     lenient: float = field(default=0.0, init=False)  # A threshold that nearly all objects pass.
 
     def __post_init__(self) -> None:
-        self.frame = Frame(
-            self.window.width + 4 * CELL, self.window.height + 4 * CELL, self.window.box_height
-        )
-        self._shape = CHANNELS, self.window.height // CELL, self.window.width // CELL
+        rows, columns = window_cells(self.window, self.context)
+        self.frame = Frame(CELL * (columns + 4), CELL * (rows + 4), self.window.box_height)
+        self._shape = CHANNELS, rows, columns
         self._tests = np.empty((0, TESTS, 3), np.int64)  # Cell a, cell b, margin.
         self._tables = np.empty((0, 1 << TESTS), np.int8)
 
     def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
         if self.sieve is None:
             return random_windows(pyramid, 0.01, rng)
-        if self.lenient > 0:  # The classes are apart, so little background would pass: rank all of it.
+        if self.ranks_all or self.lenient > 0:  # Where the classes are apart, little background would pass.
             return self.sieve.without_exits().run(pyramid, None, -1e6)
         return self.sieve.run(pyramid, None, self.lenient)
 
-    def fit(
-        self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator
-    ) -> str:
+    def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         rows = [patch_channels(p.pixels).reshape(len(p.pixels), -1) for p in (objects, background)]
         columns = [_transpose(cells, np.arange(len(cells))) for cells in rows]
-        trace = [
-            table[_codes(columns[0], tests)] for tests, table in zip(self._tests, self._tables, strict=True)
-        ]
+        trace = [table[_codes(columns[0], tests)] for tests, table in zip(self._tests, self._tables, strict=True)]
         object_scores = sum((step / UNIT for step in trace), np.zeros(len(rows[0])))
         # Mining drew the background in proportion to its weight, so it starts out level.
         background_scores = np.zeros(len(rows[1]))
@@ -63,20 +61,15 @@ class SieveLearner:
             drawn = [np.cumsum(w).searchsorted(ticks).clip(max=len(w) - 1) for w in weights]
             tests = self._search(_transpose(rows[0], drawn[0]), _transpose(rows[1], drawn[1]), rng)
             codes = [_codes(cells, tests) for cells in columns]
-            masses = [np.bincount(c, w, 1 << TESTS) + 2e-4 for c, w in zip(codes, weights, strict=True)]
+            masses = [np.bincount(c, w, 1 << TESTS) + self.smoothing for c, w in zip(codes, weights, strict=True)]
             table = np.rint((UNIT / 2 * np.log(masses[0] / masses[1])).clip(-127, 127)).astype(np.int8)
             trace.append(table[codes[0]])
             object_scores += trace[-1] / UNIT
             background_scores += table[codes[1]] / UNIT
-            self._tests, self._tables = (
-                np.vstack([self._tests, tests[None]]),
-                np.vstack([self._tables, table]),
-            )
+            self._tests, self._tables = (np.vstack([self._tests, tests[None]]), np.vstack([self._tables, table]))
         self.lenient = float(np.quantile(object_scores, 0.02))
         self.sieve = self._freeze(np.array(trace).reshape(-1, GROUP, len(rows[0])).sum(1).cumsum(0) / UNIT)
-        return (
-            f"{len(self._tables)} tables, {len(rows[1]):,} negatives, 98% of objects above {self.lenient:.2f}"
-        )
+        return f"{len(self._tables)} tables, {len(rows[1]):,} negatives, 98% of objects above {self.lenient:.2f}"
 
     def _search(self, objects: Bytes, background: Bytes, rng: np.random.Generator) -> Ints:
         """Four comparisons, each the best found given the others: at random first, then nearby."""
@@ -88,9 +81,7 @@ class SieveLearner:
             trials = self._random_tests(self.trials, rng)
             for _ in range(3):
                 trials[0] = tests[slot]
-                counts = [
-                    _split_counts(c, g, trials) for c, g in zip((objects, background), groups, strict=True)
-                ]
+                counts = [_split_counts(c, g, trials) for c, g in zip((objects, background), groups, strict=True)]
                 best = np.argsort(np.sqrt((counts[0] + 0.5) * (counts[1] + 0.5)).sum(1), kind="stable")[:8]
                 tests[slot] = trials[best[0]]
                 trials = self._nudge(np.repeat(trials[best], self.trials // 32 + 1, axis=0), rng)
@@ -101,9 +92,7 @@ class SieveLearner:
         near = (a + rng.integers(-2, 3, (count, 3))).clip(0, np.subtract(self._shape, 1))
         b = np.where(rng.random((count, 1)) < 0.6, near, b)
         # Gray is compared with gray, and an edge with an edge of any direction.
-        b[:, 0] = np.where(
-            (a[:, 0] < 2) | (rng.random(count) < 0.4), a[:, 0], rng.integers(2, CHANNELS, count)
-        )
+        b[:, 0] = np.where((a[:, 0] < 2) | (rng.random(count) < 0.4), a[:, 0], rng.integers(2, CHANNELS, count))
         return self._pack(a, b, rng.choice(_MARGINS, count))
 
     def _nudge(self, tests: Ints, rng: np.random.Generator) -> Ints:
@@ -128,6 +117,7 @@ class SieveLearner:
             tables=self._tables,
             floors=floors.astype(np.float32),
             slopes=slopes.astype(np.float32),
+            context=self.context,
         )
 
 

@@ -4,33 +4,38 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.special import logit
-from sklearn.linear_model import LogisticRegression
 
 from facesieve.arrays import Array, Mask
 from facesieve.datasets.example import Example
 from facesieve.detector import Detector
-from facesieve.errors import DataError
 from facesieve.evaluation.matching import match
 
-_GENTLE = 0.05  # A slope at which no score saturates a float32 confidence.
+_GENTLE = 0.02  # A slope at which no score saturates a float32 confidence.
 
 
 def calibrate(detector: Detector, examples: Sequence[Example]) -> Detector:
-    """The detector with its confidence fitted to how often it is right on `examples`, unseen in training."""
-    probe = replace(detector, confidence_slope=_GENTLE, confidence_offset=0.0)
-    matches = match(examples, [probe.detect(example.image, threshold=0) for example in examples])
-    if not matches.hits.any():
-        raise DataError("the detector finds none of the held-back objects, so it cannot be calibrated")
-    slope, offset = fit_confidence(logit(matches.confidence) / _GENTLE, matches.hits)
-    return replace(detector, confidence_slope=slope, confidence_offset=offset)
+    """The detector with its confidence fitted to how often it is right on `examples`, unseen in training.
+
+    Its present slope and offset are the prior, which decides where the examples are few or all easy.
+    """
+    slope, offset = detector.confidence_slope, detector.confidence_offset
+    probe = replace(detector, confidence_slope=_GENTLE * slope, confidence_offset=_GENTLE * offset)
+    judged = [example for example in examples if example.exhaustive or not example.ignored.all()]
+    matches = match(judged, [probe.detect(example.image, threshold=0) for example in judged])
+    # In a partly labelled image, a detection without a box may well be right.
+    known = matches.hits | np.array([example.exhaustive for example in judged], bool)[matches.images]
+    gain, shift = fit_confidence(logit(matches.confidence[known]) / _GENTLE, matches.hits[known])
+    return replace(detector, confidence_slope=round(gain * slope, 4), confidence_offset=round(gain * offset + shift, 4))
 
 
-def fit_confidence(scores: Array, hits: Mask) -> tuple[float, float]:
-    """The slope and offset of the log odds. Platt's soft targets keep separable scores from diverging."""
-    right, wrong = hits.sum(), (~hits).sum()
-    targets = np.where(hits, (right + 1) / (right + 2), 1 / (wrong + 2))
-    model = LogisticRegression(C=1e4).fit(
-        np.tile(scores, 2)[:, None], np.repeat([1, 0], len(scores)), np.concatenate([targets, 1 - targets])
-    )
-    return round(max(float(model.coef_[0, 0]), _GENTLE), 4), round(float(model.intercept_[0]), 4)
+def fit_confidence(log_odds: Array, hits: Mask) -> tuple[float, float]:
+    """The gain and shift that best correct the log odds, with a prior of changing nothing."""
+
+    def cost(parameters: Array) -> float:
+        corrected = np.exp(parameters[0]) * log_odds + parameters[1]
+        return np.logaddexp(0, np.where(hits, -corrected, corrected)).sum() + parameters**2 @ (2, 0.25)
+
+    log_gain, shift = minimize(cost, np.zeros(2), method="Nelder-Mead").x
+    return float(np.exp(log_gain)), float(shift)

@@ -1,24 +1,27 @@
 """Training a verifier with PyTorch, and freezing it to integers. Needs the `train` extra."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-import torch
 from scipy.special import expit
-from torch.nn import functional
 
 from facesieve.arrays import Array, Bytes
 from facesieve.classifiers.network import BLOCK, TOP, Layer, Network
-from facesieve.classifiers.verifier import CENTRE_X, KEYPOINTS, SCORE, Verifier, encode_targets
-from facesieve.features.crops import MIDDLE, SPREAD, normalise
-from facesieve.geometry import from_centres
-from facesieve.kernels.compiler import kernel
+from facesieve.classifiers.verifier import CENTRE_X, KEYPOINTS, SCORE, Verifier
+from facesieve.errors import needing_extra
+from facesieve.features.crops import MIDDLE, SPREAD, normalise_all
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.stage import Candidates, Stage, run_stages
 from facesieve.training.patches import Frame, Patches
+
+with needing_extra("train"):
+    import torch
+    from torch.nn import functional
 
 _BATCH = 256
 _EASY = 0.03  # The weight of background that the network already rejects, beside 1 for the hardest.
@@ -44,9 +47,7 @@ class _Model(torch.nn.Module):
 
     def activations(self, crops: Bytes) -> list[Any]:
         maps = [((torch.from_numpy(crops).float() - MIDDLE) / SPREAD)[..., None].permute(0, 3, 1, 2)]
-        for (channels, side, stride), weights, norm in zip(
-            self.layers, self.weights, self.norms, strict=True
-        ):
+        for (channels, side, stride), weights, norm in zip(self.layers, self.weights, self.norms, strict=True):
             filters = weights.view(channels, side, side, -1).permute(0, 3, 1, 2)
             maps.append(norm(functional.conv2d(maps[-1], filters, stride=stride)).relu_())
         return maps[1:]
@@ -55,6 +56,17 @@ class _Model(torch.nn.Module):
         with torch.autocast("cpu", torch.bfloat16):
             features = self.activations(crops)[-1]
         return self.head(features.flatten(1).float()) * self.units
+
+
+@contextlib.contextmanager
+def _one_thread() -> Iterator[None]:
+    """The sums' order, and so the model, would otherwise depend on the number of cores."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    try:
+        yield
+    finally:
+        torch.set_num_threads(before)
 
 
 @dataclass
@@ -84,13 +96,12 @@ class VerifierLearner:
         # Capped, because the very hardest are often objects that nobody boxed.
         return Candidates.without_keypoints(candidates.boxes, np.log(_EASY + belief.clip(max=0.6)))
 
-    def fit(
-        self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator
-    ) -> str:
+    @_one_thread()
+    def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         if self.verifier is None:
             self._start(int(rng.integers(1 << 31)))
         crops = np.concatenate([objects.pixels, background.pixels])
-        _normalise_all(crops)
+        normalise_all(crops)
         targets = torch.from_numpy(self._targets(objects, len(crops)))
         batches = np.array_split(rng.permutation(len(crops)), max(len(crops) // _BATCH, 1))
         totals = torch.zeros(3)
@@ -120,13 +131,7 @@ class VerifierLearner:
 
     def _targets(self, objects: Patches, count: int) -> Array:
         """A row for each crop, objects first. NaN marks an output that has no target."""
-        middle = np.array([[self.frame.width / 2, self.frame.height / 2]])
-        candidate = from_centres(middle, np.full((1, 2), self.frame.box_height))
-        known = encode_targets(
-            candidate.repeat(len(objects.boxes), axis=0),
-            objects.boxes,
-            objects.keypoints[:, : self.keypoints],
-        )
+        known = objects.targets(self.frame)[:, : KEYPOINTS + 2 * self.keypoints]
         targets = np.full((count, len(self._model.units)), np.nan, np.float32)
         targets[: len(known), : known.shape[1]] = known
         targets[:, SCORE] = np.arange(count) < len(known)
@@ -149,9 +154,7 @@ class VerifierLearner:
                 layers.append(_quantise(filters * unit, biases, zero, next_unit, stride))
                 unit, zero = next_unit, 0
             filters = (model.head.weight * model.units[:, None]).numpy()[:, None, None]
-            layers.append(
-                _quantise(filters * unit, (model.head.bias * model.units).numpy(), 0, np.ones(1), 1)
-            )
+            layers.append(_quantise(filters * unit, (model.head.bias * model.units).numpy(), 0, np.ones(1), 1))
         return Network(self.frame.width, self.frame.height, tuple(layers))
 
 
@@ -171,13 +174,4 @@ def _quantise(filters: Array, biases: Array, zero: int, output_unit: Array, stri
     step = np.maximum(np.abs(filters).max((1, 2, 3)) / 127, np.abs(biases) / 2**24 + 1e-12)
     weights = np.rint(filters / step[:, None, None, None])
     offsets = np.rint(biases / step) - zero * weights.sum((1, 2, 3))
-    return Layer(
-        weights.astype(np.int8), offsets.astype(np.int32), (step / output_unit).astype(np.float32), stride
-    )
-
-
-@kernel
-def _normalise_all(crops: Bytes) -> None:
-    size = crops[0].size
-    for i in range(len(crops)):
-        normalise(crops.ravel(), i * size, size)
+    return Layer(weights.astype(np.int8), offsets.astype(np.int32), (step / output_unit).astype(np.float32), stride)

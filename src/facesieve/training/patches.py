@@ -1,15 +1,18 @@
 """Cutting training patches, with random changes of geometry that boxes and keypoints follow."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Ints
-from facesieve.geometry import centres, from_centres, sizes
+from facesieve.classifiers.verifier import encode_targets
+from facesieve.datasets.example import Example
+from facesieve.geometry import centres, from_centres, sizes, with_aspect
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.pyramid import level_for
+from facesieve.scan.pyramid import Window, level_for
 from facesieve.scan.resample import HEIGHT, OFFSET, STRIDE, WIDTH
-from facesieve.training.sampling import Places, Views
+from facesieve.training.sampling import Places, Views, mine, random_windows
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Frame:
     width: int
     height: int
     box_height: float
+    aspect: float | None = None  # If given, a box is framed by its area, as if it had this shape.
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,7 @@ class Jitter:
     far_roll: float = 0.0  # The chance of a uniform roll of up to 40 degrees.
     border: float = 0.0  # The chance that the image ends near the box, or inside it.
     mirror: tuple[int, ...] | None = None  # The keypoints' order in a mirror; None for no mirroring.
+    reflect: bool = False  # Past its edge, mirror the image. Repeated pixels would mark a cropped object.
 
 
 @dataclass(frozen=True)
@@ -41,15 +46,14 @@ class Patches:
     keypoints: Array  # (n, k, 2) in the patch
     detail: Array  # (n,) image pixels for each patch pixel
 
+    def targets(self, frame: Frame) -> Array:
+        """What a refiner should output for each patch."""
+        candidate = from_centres(np.array([[frame.width, frame.height]]) / 2, np.full((1, 2), frame.box_height))
+        return encode_targets(candidate.repeat(len(self.boxes), axis=0), self.boxes, self.keypoints)
+
 
 def cut_patches(
-    views: Views,
-    places: Places,
-    frame: Frame,
-    jitter: Jitter,
-    rng: np.random.Generator,
-    *,
-    turned: bool = False,
+    views: Views, places: Places, frame: Frame, jitter: Jitter, rng: np.random.Generator, *, turned: bool = False
 ) -> Patches:
     """One patch for each place. Each image is read once."""
     count, extents = len(places), sizes(places.boxes)
@@ -57,12 +61,12 @@ def cut_patches(
     def noise(deviation: float, *shape: int) -> Array:
         return deviation * rng.standard_normal((count, *shape)).clip(-2.5, 2.5)
 
-    middles = centres(places.boxes) + extents[:, 1:] * noise(jitter.shift, 2)
-    detail = extents[:, 1] / frame.box_height * np.exp(noise(jitter.scale))
+    framed = sizes(with_aspect(places.boxes, frame.aspect)) if frame.aspect else extents
+    middles = centres(places.boxes) + framed[:, 1:] * noise(jitter.shift, 2)
+    detail = framed[:, 1] / frame.box_height * np.exp(noise(jitter.scale))
     steps = np.column_stack([detail * np.exp(noise(jitter.stretch)), detail])
-    roll = np.radians(
-        np.where(rng.random(count) < jitter.far_roll, rng.uniform(-40, 40, count), noise(jitter.roll))
-    )
+    roll = np.radians(np.where(rng.random(count) < jitter.far_roll, rng.uniform(-40, 40, count), noise(jitter.roll)))
+    roll += places.rolls
     mirrored = (rng.random(count) < 0.5) & (jitter.mirror is not None)
     rotations = np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]).transpose(2, 0, 1)
     to_image = rotations * (steps * np.where(mirrored[:, None], (-1, 1), 1))[:, None]
@@ -74,7 +78,7 @@ def cut_patches(
     geometry = np.column_stack([middles, to_image.reshape(count, 4), detail, edges])
     for image, members in zip(images, np.split(order, starts[1:]), strict=False):
         _, pyramid = views.open(image, turned=turned)
-        _warp(pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, geometry, members, pixels)
+        _warp(pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, geometry, jitter.reflect, members, pixels)
 
     points = np.concatenate([centres(places.boxes)[:, None], places.keypoints], axis=1) - middles[:, None]
     points = points @ np.linalg.inv(to_image).transpose(0, 2, 1) + (frame.width / 2, frame.height / 2)
@@ -95,7 +99,9 @@ def _random_edges(boxes: Array, chance: float, rng: np.random.Generator) -> Arra
 
 
 @kernel
-def _warp(pixels: Bytes, rasters: Ints, scales: Array, geometry: Array, members: Ints, out: Bytes) -> None:
+def _warp(
+    pixels: Bytes, rasters: Ints, scales: Array, geometry: Array, reflect: bool, members: Ints, out: Bytes
+) -> None:
     _, height, width = out.shape
     for i in members:
         level = level_for(scales, 1 / geometry[i, 6])
@@ -107,10 +113,31 @@ def _warp(pixels: Bytes, rasters: Ints, scales: Array, geometry: Array, members:
         for row in range(height):
             for column in range(width):
                 u, v = column + 0.5 - width / 2, row + 0.5 - height / 2
-                x = int(256 * min(max(x_middle + xx * u + xy * v - 0.5, left), right))
-                y = int(256 * min(max(y_middle + yx * u + yy * v - 0.5, top), bottom))
+                across, down = x_middle + xx * u + xy * v - 0.5, y_middle + yx * u + yy * v - 0.5
+                if reflect:
+                    across = right - abs(right - left - abs(across - left))
+                    down = bottom - abs(bottom - top - abs(down - top))
+                x, y = int(256 * min(max(across, left), right)), int(256 * min(max(down, top), bottom))
                 upper = np.uint64(raster[OFFSET] + (y >> 8) * raster[STRIDE] + (x >> 8))
                 lower = upper + np.uint64(raster[STRIDE] * ((y & 255) > 0))
                 above = pixels[upper] * (256 - (x & 255)) + pixels[upper + np.uint64(1)] * (x & 255)
                 below = pixels[lower] * (256 - (x & 255)) + pixels[lower + np.uint64(1)] * (x & 255)
                 out[i, row, column] = (above * (256 - (y & 255)) + below * (y & 255) + 32768) >> 16
+
+
+def cut_windows(
+    examples: Sequence[Example], places: Places, window: Window, jitter: Jitter, rng: np.random.Generator
+) -> Bytes:
+    """The pixels of one window for each place."""
+    views = Views.plain(examples, window)
+    return cut_patches(views, places, Frame(window.width, window.height, window.box_height), jitter, rng).pixels
+
+
+def random_background(
+    examples: Sequence[Example], window: Window, count: int, rng: np.random.Generator, share: float = 0.002
+) -> Bytes:
+    """Up to `count` random windows that show no object, from the images that are safe to mine."""
+    views = Views.plain(examples, window)
+    minable = [number for number, example in enumerate(examples) if example.exhaustive]
+    places = mine(views, minable, lambda pyramid: random_windows(pyramid, share, rng), count, rng)
+    return cut_windows(examples, places, window, Jitter(), rng)

@@ -1,7 +1,7 @@
 """Choosing what to train on: objects, and background that fools a detector."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -24,28 +24,33 @@ class Places:
     boxes: Array  # (n, 4)
     keypoints: Array  # (n, k, 2), NaN where unknown
     weights: Array  # (n,) relative chance of being drawn
+    rolls: Array  # (n,) clockwise radians that cutting undoes
+
+    @classmethod
+    def upright(cls, images: Array, boxes: Array, weights: Array, keypoints: Array | None = None) -> Self:
+        keypoints = np.empty((len(boxes), 0, 2)) if keypoints is None else keypoints
+        return cls(images.astype(np.int64), boxes, keypoints, weights, np.zeros(len(boxes)))
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
         count = max(piece.keypoints.shape[1] for piece in pieces)
-        keypoints = [p.keypoints if p.keypoints.size else np.full((len(p), count, 2), np.nan) for p in pieces]
-        return cls(
-            np.concatenate([piece.images for piece in pieces]),
-            np.concatenate([piece.boxes for piece in pieces]),
-            np.concatenate(keypoints),
-            np.concatenate([piece.weights for piece in pieces]),
-        )
+        padded = [p if p.keypoints.size else replace(p, keypoints=np.full((len(p), count, 2), np.nan)) for p in pieces]
+        return cls(*map(np.concatenate, zip(*(vars(piece).values() for piece in padded), strict=True)))
 
     def __len__(self) -> int:
         return len(self.images)
 
     def __getitem__(self, index: Array | slice) -> Self:
-        return type(self)(self.images[index], self.boxes[index], self.keypoints[index], self.weights[index])
+        return type(self)(*(array[index] for array in vars(self).values()))
 
     def draw(self, count: int, rng: np.random.Generator) -> Self:
-        """`count` places in proportion to their weights, with as few repeats as that allows."""
-        cumulative = np.cumsum(self.weights, dtype=float)
-        return self[cumulative.searchsorted((np.arange(count) + rng.random()) / count * cumulative[-1])]
+        return self[draw_by_weight(self.weights, count, rng)]
+
+
+def draw_by_weight(weights: Array, count: int, rng: np.random.Generator) -> Ints:
+    """`count` sorted indices in proportion to the weights, with as few repeats as that allows."""
+    cumulative = np.cumsum(weights, dtype=float)
+    return cumulative.searchsorted((np.arange(count) + rng.random()) / count * cumulative[-1:].sum())
 
 
 def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Places:
@@ -55,7 +60,7 @@ def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | 
         count = len(example.boxes)
         weights = weigh(example) if weigh else np.ones(count)
         pieces.append(
-            Places(np.full(count, index), example.boxes, example.keypoints, weights)[~example.ignored]
+            Places.upright(np.full(count, index), example.boxes, weights, example.keypoints)[~example.ignored]
         )
     return Places.join(pieces)
 
@@ -85,6 +90,11 @@ class Views:
     min_size: float
     turns: Ints  # Quarter turns of each image, for background; objects are always cut upright.
 
+    @classmethod
+    def plain(cls, examples: Sequence[Example], window: Window) -> Self:
+        """Upright, and from the images' own scale down."""
+        return cls(examples, window, window.box_height, np.zeros(len(examples), np.int64))
+
     def open(self, index: int, *, turned: bool) -> tuple[Example, Pyramid]:
         example = self.examples[index]
         if turned and self.turns[index]:
@@ -93,11 +103,7 @@ class Views:
 
 
 def mine(
-    views: Views,
-    images: Iterable[int],
-    suspects: Callable[[Pyramid], Candidates],
-    limit: int,
-    rng: np.random.Generator,
+    views: Views, images: Iterable[int], suspects: Callable[[Pyramid], Candidates], limit: int, rng: np.random.Generator
 ) -> Places:
     """At most `limit` background windows among the suspects, drawn in proportion to exp(score).
 
@@ -120,9 +126,7 @@ def mine(
         chosen = np.flatnonzero(key > bar)
         chosen = chosen[is_background(candidates.boxes[chosen], example)]
         found.append(
-            np.column_stack(
-                [np.full(len(chosen), index), candidates.boxes[chosen], candidates.scores[chosen]]
-            )
+            np.column_stack([np.full(len(chosen), index), candidates.boxes[chosen], candidates.scores[chosen]])
         )
         keys.append(key[chosen])
         held += len(chosen)
@@ -130,6 +134,4 @@ def mine(
             bar, held = keep_best(), limit
     keep_best()
     table = found[0]
-    return Places(
-        table[:, 0].astype(np.int64), table[:, 1:5], np.empty((len(table), 0, 2)), np.exp(table[:, 5])
-    )
+    return Places.upright(table[:, 0], table[:, 1:5], np.exp(table[:, 5]))

@@ -6,7 +6,7 @@ from pathlib import Path
 from facesieve.detector import Detector
 from facesieve.errors import OptionError
 
-_SHIPPED = {"face": "face"}
+_SHIPPED = {"face": "face", "face-svm": "face_svm", "face-components": "face_components", "face-snow": "face_snow"}
 
 
 def rebuild(name: str, data: Path, seed: int = 0, checkpoints: Path | None = None) -> Detector:

@@ -8,8 +8,8 @@ import numpy as np
 from facesieve.arrays import Array
 from facesieve.classifiers.sieve import Sieve
 from facesieve.classifiers.verifier import Verifier
-from facesieve.datasets.coco import read_coco
 from facesieve.datasets.example import Example
+from facesieve.datasets.faces import LANDMARKS, MIRROR, read_set, read_training
 from facesieve.detector import Detector
 from facesieve.geometry import sizes
 from facesieve.scan.merging import OverlapMerge
@@ -23,8 +23,6 @@ from facesieve.training.patches import Frame, Jitter
 from facesieve.training.sampling import objects_of
 
 WINDOW = Window(28, 28, box_width=16, box_height=20.5)
-LANDMARKS = ("left_eye", "right_eye", "nose", "left_mouth", "right_mouth")
-MIRROR = (1, 0, 2, 4, 3)
 
 # CUHK's portraits are many and easy; AFLW's have the hard poses with landmarks.
 _SOURCE_WEIGHTS = {"cuhk": 0.35, "aflw": 1.5, "fairface": 0.8}
@@ -32,7 +30,7 @@ _SOURCE_WEIGHTS = {"cuhk": 0.35, "aflw": 1.5, "fairface": 0.8}
 
 def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     course = read_course(data, seed, checkpoints)
-    validation = read_coco(data / "val/wider")
+    validation = read_set(data, "val/wider")
     sieve = train_sieve(course)
     screen = train_screen(course, sieve)
     return calibrate(assemble(sieve, screen, train_judge(course, sieve, screen)), validation)
@@ -50,16 +48,8 @@ def assemble(sieve: Sieve, screen: Verifier, judge: Verifier) -> Detector:
     )
 
 
-def is_held_back(portrait: Example) -> bool:
-    """A tenth of the AFLW photos is kept out of training, to measure landmarks on."""
-    return portrait.tags["source"] == "aflw" and portrait.tags["photo"] % 10 == 0
-
-
 def read_course(data: Path, seed: int, checkpoints: Path | None) -> Course:
-    portraits = [
-        replace(p, exhaustive=False) for p in read_coco(data / "train/portraits") if not is_held_back(p)
-    ]
-    examples = [*read_coco(data / "train/scenes"), *read_coco(data / "train/scenery"), *portraits]
+    examples = read_training(data)
     return Course(examples, objects_of(examples, _weigh), WINDOW, 19, seed, checkpoints)
 
 
@@ -91,16 +81,9 @@ def train_screen(course: Course, sieve: Sieve) -> Verifier:
 
 
 def train_judge(course: Course, sieve: Sieve, screen: Verifier) -> Verifier:
-    layers = (32, 4, 2), (48, 3, 2), (64, 3, 1), (64, 3, 1), (96, 3, 2), (128, 3, 1)
+    layers = (32, 4, 2), (48, 3, 2), (64, 3, 1), (64, 3, 1), (96, 3, 1), (128, 3, 1)
     learner = VerifierLearner(
-        (sieve, screen),
-        (0.5, -2.0),
-        Frame(40, 40, 27),
-        layers,
-        len(MIRROR),
-        OverlapMerge(0.5),
-        rate=0.008,
-        decay=0.025,
+        (sieve, screen), (0.5, -2.0), Frame(40, 40, 27), layers, len(MIRROR), OverlapMerge(0.5), rate=0.008, decay=0.025
     )
     return _train_verifier(
         "judge", learner, 26, 0.055, Degradation(light=0.5, blur=0.3, occlusion=0.2, noise=0.3), course

@@ -1,0 +1,47 @@
+"""Examples as annotation files state them, before their paths and boxes are checked against the images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesieve.datasets.example import Example
+
+
+@dataclass(frozen=True)
+class Box:
+    xyxy: Sequence[Any]
+    label: str = ""
+    ignored: bool = False
+    keypoints: Sequence[Sequence[Any]] = ()  # x and y of each; NaN where unknown.
+    tags: dict[str, Any] | None = None
+
+
+def entry(folder: Path, written: str, boxes: Sequence[Box], **tags: Any) -> Example:
+    """An image as a file in `folder` names it.
+
+    The tags that `fitting` understands are `width` and `height`, as declared; `relative`, if coordinates
+    are shares of the image's sides; and `stored`, if the tool that wrote them ignores EXIF orientation.
+    """
+    keypoints = np.full((len(boxes), max((len(box.keypoints) for box in boxes), default=0), 2), np.nan)
+    for row, box in zip(keypoints, boxes, strict=True):
+        if len(box.keypoints) == len(row) > 0:
+            row[:] = box.keypoints
+    return Example(
+        image=folder / written.replace("\\", "/"),
+        boxes=np.array([box.xyxy for box in boxes], float).reshape(len(boxes), 4),
+        ignored=np.array([box.ignored for box in boxes], bool),
+        keypoints=keypoints,
+        tags=tags,
+        box_tags=tuple((box.tags or {}) | {"label": box.label.strip()} for box in boxes),
+    )
+
+
+def corners(x: Any, y: Any, width: Any, height: Any) -> tuple[float, ...]:
+    return float(x), float(y), float(x) + float(width), float(y) + float(height)
+
+
+def read_text(path: Path) -> str:
+    return path.read_text(encoding="utf-8-sig")

@@ -1,0 +1,74 @@
+"""Making an example's boxes agree with its image as displayed."""
+
+import logging
+from dataclasses import replace
+
+import numpy as np
+
+from facesieve.arrays import Array
+from facesieve.datasets.example import Example
+from facesieve.errors import DataError
+from facesieve.geometry import intersections, sizes
+from facesieve.images import measure
+
+log = logging.getLogger("facesieve.datasets")
+
+_LEAST_SIDE = 3
+_LEAST_INSIDE = 0.5
+
+
+def fit_to_image(example: Example) -> Example:
+    """Reads only the header. Unusable boxes are reported; those with an area stay as ignored regions."""
+    stored, orientation = measure(example.image)
+    shown = stored[::-1] if orientation > 4 else stored
+    tags, boxes, keypoints = example.tags, example.boxes.reshape(-1, 2, 2), example.keypoints
+    declared = np.array([float(tags.get(side) or 0) for side in ("width", "height")])
+    if tags.get("whole"):
+        boxes = np.array([[(0, 0), shown]], float)
+    elif tags.get("relative"):
+        boxes, keypoints = boxes * shown, keypoints * shown
+    else:
+        is_stored = _refers_to_stored(declared, boxes, stored, shown) or bool(tags.get("stored"))
+        frame = np.array(stored if is_stored else shown)
+        scale = frame / declared if declared.all() else np.ones(2)
+        if not np.isclose(scale[0], scale[1], rtol=0.02):
+            labelled, actual = ("{:g}x{:g}".format(*size) for size in (declared, frame))
+            raise DataError(f"{example.image} is {actual}, but was labelled as {labelled}")
+        boxes, keypoints = boxes * scale, keypoints * scale
+        if is_stored:
+            boxes, keypoints = (_as_displayed(points, stored, orientation) for points in (boxes, keypoints))
+    boxes = np.hstack([boxes.min(1), boxes.max(1)])
+    fitted = replace(example, boxes=boxes, keypoints=keypoints, tags={**tags, "width": shown[0], "height": shown[1]})
+    return _without_unusable(fitted, shown)
+
+
+def _refers_to_stored(declared: Array, boxes: Array, stored: tuple[int, int], shown: tuple[int, int]) -> bool:
+    """Whether the labelling tool evidently ignored an orientation that swaps the sides."""
+    if stored == shown:
+        return False
+    if declared.all():
+        return bool((declared[0] > declared[1]) == (stored[0] > stored[1]))
+    reach = np.nan_to_num(boxes).max((0, 1), initial=0)
+    return bool((reach > 1.1 * np.array(shown)).any() and (reach <= 1.1 * np.array(stored)).all())
+
+
+def _as_displayed(points: Array, stored: tuple[int, int], orientation: int) -> Array:
+    flipped = orientation in (2, 3, 7, 8), orientation in (3, 4, 6, 7)
+    points = np.where(flipped, np.subtract(stored, points), points)
+    return points[..., ::-1] if orientation > 4 else points
+
+
+def _without_unusable(example: Example, size: tuple[int, int]) -> Example:
+    extents = np.nan_to_num(sizes(example.boxes), posinf=0)
+    inside = np.nan_to_num(intersections(example.boxes, np.array([[0, 0, *size]]))[:, 0])
+    problems = {
+        "has no area in the image": (inside <= 0) | (extents <= 0).any(1),
+        f"is under {_LEAST_SIDE} pixels across": extents.min(1) < _LEAST_SIDE,
+        "lies mostly outside the image": inside < _LEAST_INSIDE * extents.prod(1),
+    }
+    found = np.array(list(problems.values()))
+    for index in np.flatnonzero(found.any(0) & ~example.ignored):
+        box = ", ".join(f"{value:g}" for value in example.boxes[index])
+        name = "an image in memory" if isinstance(example.image, np.ndarray) else example.image
+        log.warning("%s: skipped the box %s, which %s", name, box, list(problems)[found[:, index].argmax()])
+    return replace(example, ignored=example.ignored | found.any(0)).only(~found[0])

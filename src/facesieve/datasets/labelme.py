@@ -1,0 +1,23 @@
+"""LabelMe JSON, a file for each image. Any shape with an area counts as its bounding box."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesieve.datasets.entries import Box, entry
+from facesieve.datasets.example import Example
+
+
+def parse_labelme(document: Any, path: Path) -> list[Example]:
+    boxes = []
+    for shape in document["shapes"]:
+        kind, points = shape.get("shape_type"), np.array(shape["points"], float).reshape(-1, 2)
+        if kind == "circle":
+            points = points[0] + np.linalg.norm(points[1] - points[0]) * np.array([[-1], [1]])
+        if kind not in ("point", "points", "line", "linestrip"):
+            flags, label = shape | (shape.get("flags") or {}), str(shape["label"])
+            ignored = label == "__ignore__" or any(flags.get(key) for key in ("ignore", "difficult", "iscrowd"))
+            boxes.append(Box([*points.min(0), *points.max(0)], "" if label == "__ignore__" else label, ignored))
+    size = {"width": document.get("imageWidth"), "height": document.get("imageHeight")}
+    return [entry(path.parent, document["imagePath"], boxes, twin=path.stem, **size)]

@@ -1,0 +1,42 @@
+"""Pascal VOC, a file for each image, and dlib's imglab, a file for all."""
+
+from pathlib import Path
+from xml.etree.ElementTree import Element
+
+from facesieve.datasets.entries import Box, corners, entry
+from facesieve.datasets.example import Example
+
+
+def parse_voc(root: Element, path: Path) -> list[Example]:
+    boxes = []
+    for item in root.iterfind("object"):
+        sides = [float(_text(item, f"bndbox/{side}")) for side in ("xmin", "ymin", "xmax", "ymax")]
+        boxes.append(Box(sides, item.findtext("name", ""), _is_set(item.findtext("difficult"))))
+    size = {side: float(root.findtext(f"size/{side}", "").strip() or 0) for side in ("width", "height")}
+    written = root.findtext("filename", "").strip() or path.stem
+    return [entry(path.parent, written, boxes, twin=path.stem, **size)]
+
+
+def parse_imglab(root: Element, path: Path) -> list[Example]:
+    names = sorted({part.attrib["name"] for part in root.iter("part")})
+    examples = []
+    for image in root.iterfind("images/image"):
+        boxes = []
+        for box in image.iterfind("box"):
+            parts = {part.attrib["name"]: (part.attrib["x"], part.attrib["y"]) for part in box.iterfind("part")}
+            keypoints = [[float(value) for value in parts.get(name, ("nan", "nan"))] for name in names]
+            sides = corners(*(box.attrib[key] for key in ("left", "top", "width", "height")))
+            ignored = _is_set(box.get("ignore")) or _is_set(box.get("difficult"))
+            boxes.append(Box(sides, box.findtext("label", ""), ignored, keypoints))
+        examples.append(entry(path.parent, image.attrib["file"], boxes, stored=True))
+    return examples
+
+
+def _text(element: Element, path: str) -> str:
+    if (text := element.findtext(path)) is None:
+        raise KeyError(path)
+    return text
+
+
+def _is_set(flag: str | None) -> bool:
+    return (flag or "").strip().lower() in ("1", "true")

@@ -1,0 +1,97 @@
+"""Bagging and AdaBoost over any learner, on all inputs or as a selection among regions of them."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from sklearn.base import clone
+
+from facesieve.arrays import Array, Floats, Mask
+from facesieve.classifiers.ensembles import Region, Vote
+from facesieve.classifiers.scorer import Scorer
+from facesieve.training.learners.base import Classifier
+
+
+def rowley_regions(width: int = 20, height: int = 20) -> list[Array]:
+    """Rowley's 26 receptive fields, as pixel indices: 2x2 and 4x4 tiles, and 6 overlapping stripes."""
+    pixels = np.arange(width * height).reshape(height, width)
+    tiles = [t for n in (2, 4) for band in np.array_split(pixels, n) for t in np.array_split(band, n, axis=1)]
+    tall = height // 4
+    stripes = [pixels[top : top + tall] for top in np.linspace(0, height - tall, 6).round().astype(int)]
+    return [region.ravel() for region in tiles + stripes]
+
+
+class Selection:
+    """Hands out members one by one. With regions, each member takes the best of those not yet used."""
+
+    def __init__(self, estimator: Classifier, regions: Sequence[Array] | None, seed: int | None = 0) -> None:
+        self._estimator = clone(estimator)
+        self._unused = None if regions is None else [np.asarray(region, np.uint16) for region in regions]
+        self._rng = np.random.default_rng(seed)
+        self._source: Floats | None = None
+        self._views: dict[bytes, Floats] = {}
+
+    def __bool__(self) -> bool:
+        return self._unused != []
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_source": None, "_views": {}}
+
+    def next(self, features: Floats, is_object: Mask, weights: Array) -> tuple[Scorer, Mask]:
+        """The member with the least weighted error, and the samples that it gets wrong."""
+        if "random_state" in self._estimator.get_params():
+            self._estimator.set_params(random_state=int(self._rng.integers(1 << 31)))
+
+        def trial(inputs: Floats) -> tuple[Scorer, Mask]:
+            scorer = self._estimator.learn(inputs, is_object, weights)
+            return scorer, (scorer.decision_function(inputs) > 0) != is_object
+
+        if self._unused is None:
+            return trial(features)
+        if features is not self._source:
+            self._source, self._views = (features, {r.tobytes(): features.take(r, axis=1) for r in self._unused})
+        trials = [trial(self._views[region.tobytes()]) for region in self._unused]
+        best = int(np.argmin([weights[wrong].sum() for _, wrong in trials]))
+        return Region(trials[best][0], self._unused.pop(best), features.shape[1]), trials[best][1]
+
+
+class _Ensemble(Classifier):
+    def __init__(
+        self, estimator: Classifier, size: int = 9, regions: Sequence[Array] | None = None, random_state: int | None = 0
+    ) -> None:
+        self.estimator, self.size, self.regions, self.random_state = estimator, size, regions, random_state
+
+
+class Bagging(_Ensemble):
+    """A unity vote of up to `size` members, each trained on a resampling of the set (Breiman 1996)."""
+
+    def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
+        rng = np.random.default_rng(self.random_state)
+        selection, members = Selection(self.estimator, self.regions, self.random_state), list[Scorer]()
+        while selection and len(members) < self.size:
+            counts = np.zeros(len(weights))
+            for side in (is_object, ~is_object):  # Class by class, so that no member misses one.
+                counts[side] = rng.multinomial(side.sum(), np.full(side.sum(), 1 / side.sum()))
+            members.append(selection.next(features, is_object, weights * counts)[0])
+        return Vote(tuple(members), np.ones(len(members), np.float32))
+
+
+class AdaBoost(_Ensemble):
+    """Discrete AdaBoost of up to `size` members (Freund and Schapire 1996).
+
+    It stops at a member that is no better than chance. A faultless one counts as half a sample wrong.
+    """
+
+    def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
+        selection, total = Selection(self.estimator, self.regions, self.random_state), weights.sum()
+        members: list[Scorer] = []
+        says = []
+        while selection and len(members) < self.size:
+            member, wrong = selection.next(features, is_object, weights)
+            error = max(weights[wrong].sum() / total, 0.5 / len(weights))
+            if error >= 0.5 and members:
+                break
+            members.append(member)
+            says.append(max(np.log(max(1 - error, 1e-9) / error) / 2, 1e-6))
+            weights = weights * np.exp(np.where(wrong, says[-1], -says[-1]))
+            weights *= total / weights.sum()
+        return Vote(tuple(members), np.array(says, np.float32))

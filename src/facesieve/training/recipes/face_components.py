@@ -1,0 +1,32 @@
+"""The recipe of `face-components`: five parts trained on turned faces, with their positions, behind a sieve."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from facesieve.detector import Detector
+from facesieve.scan.merging import OverlapMerge
+from facesieve.training.bootstrap import Schedule, bootstrap
+from facesieve.training.component_learner import ComponentLearner, face_parts, gray_part
+from facesieve.training.learners import SVM
+from facesieve.training.recipes import frontal
+from facesieve.training.recipes.frontal import VIRTUAL_FACES, WINDOW
+
+
+def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
+    sieve = frontal.train_sieve(frontal.read_course(data, seed, checkpoints))
+    whole = replace(gray_part("face", WINDOW.width, WINDOW.height), classifier=SVM(C=0.01, origin=0.4))
+    plans, search = (*face_parts(), whole), frontal.search_behind(sieve, share=0, threshold=-2.5, greed=1.5)
+    learner = ComponentLearner(WINDOW, plans, SVM(C=0.05, origin=0.45), positions=True, search=search)
+    turned = replace(VIRTUAL_FACES, jitter=replace(VIRTUAL_FACES.jitter, roll=9))
+    schedule = Schedule(4, 24_000, 6000, turned, later_background=6000)
+    stage = bootstrap("components", learner, schedule, frontal.read_course(data, seed, checkpoints, 0.08)).stage
+    assert stage
+    return frontal.finish(
+        sieve,
+        stage,
+        -4.0,
+        OverlapMerge(0.2, 0.6, 0.5),
+        data,
+        landmark_names=tuple(plan.name for plan in plans),
+        description="Near-frontal faces and their parts: the component classifier of Heisele, Poggio and Pontil",
+    )

@@ -1,0 +1,62 @@
+"""What the recipes of the papers' face detectors share: aligned frontal faces, and a sieve for them."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from facesieve.classifiers.sieve import Sieve
+from facesieve.datasets.faces import MIRROR, read_set, read_training
+from facesieve.detector import Detector
+from facesieve.scan.merging import MergeRule
+from facesieve.scan.pyramid import Window
+from facesieve.scan.stage import Stage
+from facesieve.training.alignment import align, mean_shape
+from facesieve.training.boosting import SieveLearner
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.calibration import calibrate
+from facesieve.training.degradation import Degradation
+from facesieve.training.patches import Jitter
+from facesieve.training.sampling import objects_of
+from facesieve.training.window_learner import Search
+
+SCALE_STEP = 12 ** (1 / 13)
+"""Heisele et al. scan 14 scales from 0.1 to 1.2."""
+
+WINDOW = Window(19, 19, box_width=20, box_height=26, scale_step=SCALE_STEP)
+
+FRONTAL = 0.05
+"""The largest error, in box heights, at which five landmarks still fit a frontal face."""
+
+SIEVE_THRESHOLDS = -6.0, -10.0, -13.0
+"""For each effort. They are lenient: the sieve is there to save time, and the next stage decides."""
+
+VIRTUAL_FACES = Augmentation(
+    Jitter(shift=0.012, scale=0.05, stretch=0.05, roll=5, mirror=MIRROR), Degradation(light=0.3, blur=0.06, noise=0.1)
+)
+
+
+def read_course(data: Path, seed: int, checkpoints: Path | None, max_error: float = FRONTAL) -> Course:
+    examples = read_training(data)
+    faces = objects_of(examples)
+    return Course(examples, align(faces, mean_shape(faces), max_error), WINDOW, 22, seed, checkpoints)
+
+
+def search_behind(sieve: Sieve, share: float, threshold: float, greed: float) -> Search:
+    return Search(share, (sieve,), (SIEVE_THRESHOLDS[1],), threshold, greed)
+
+
+def finish(sieve: Sieve, stage: Stage, threshold: float, merge: MergeRule, data: Path, **facts: Any) -> Detector:
+    """The calibrated detector; `facts` are further fields of it."""
+    thresholds = np.array([(lenient, threshold) for lenient in SIEVE_THRESHOLDS], np.float32)
+    detector = Detector(facts.pop("window", WINDOW), (sieve, stage), merge, thresholds, label="face", **facts)
+    return calibrate(detector, read_set(data, "val/wider"))
+
+
+def train_sieve(course: Course) -> Sieve:
+    learner = SieveLearner(WINDOW, sizes=(8, 24, 56, 96, 128), context=2, sample=16_384)
+    changes = replace(VIRTUAL_FACES, jitter=replace(VIRTUAL_FACES.jitter, shift=0.025, scale=0.06, roll=8))
+    sieve = bootstrap("frontal-sieve", learner, Schedule(5, 60_000, 60_000, changes), course).sieve
+    assert sieve
+    return sieve

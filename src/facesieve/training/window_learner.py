@@ -1,0 +1,109 @@
+"""Bootstrapping a classifier of whole windows (Sung and Poggio 1994): its training set only grows."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from facesieve.arrays import Array, Bytes, Floats, Mask
+from facesieve.classifiers.ensembles import Vote
+from facesieve.classifiers.scorer import PatchClassifier, Scorer
+from facesieve.classifiers.window_stage import GridStage, WindowStage
+from facesieve.features.base import Features
+from facesieve.scan.merging import OverlapMerge
+from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.stage import Candidates, Stage, run_stages
+from facesieve.scan.windows import boxes_of, windows_near
+from facesieve.training.learners.base import Classifier
+from facesieve.training.learners.ensembles import Selection
+from facesieve.training.patches import Frame, Patches
+from facesieve.training.sampling import random_windows
+
+
+@dataclass(frozen=True)
+class Search:
+    """Where a round looks for false positives. Scanning every window would take too long."""
+
+    share: float = 0.01  # Of all windows, at random.
+    front: tuple[Stage, ...] = ()  # Stages whose candidates are searched too,
+    thresholds: tuple[float, ...] = ()  # and their thresholds.
+    threshold: float = 0.0  # The score from which a window counts as a false positive.
+    greed: float = 0.0  # How much a higher score raises its chance of being drawn; 0 for not at all.
+    climb: int = 0  # Pixels around each find to search for a worse one.
+
+    def suspects(self, stage: GridStage | None, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        layout = pyramid.layout
+        addresses = windows_near(layout, random_windows(pyramid, self.share if stage else 0.002, rng).boxes)
+        if stage is None:
+            return Candidates.without_keypoints(boxes_of(layout, addresses), np.zeros(len(addresses)))
+        if self.front:
+            proposed = run_stages(self.front, self.thresholds, pyramid)
+            addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.reach))
+        found = stage.passing(pyramid, addresses, self.threshold)
+        if self.climb:
+            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.climb), self.threshold)
+        found = OverlapMerge(0.7).merge(found)
+        return Candidates.without_keypoints(found.boxes, self.greed * found.scores)
+
+
+@dataclass
+class WindowLearner:
+    """Each round discards the classifier, and fits a new one on all patches so far."""
+
+    window: Window
+    features: Features
+    classifier: Classifier
+    search: Search = field(default_factory=Search)
+    reach: int = 0
+    given_objects: Bytes | None = None  # Ready-made patches, beside those that the schedule cuts.
+    stages: list[WindowStage] = field(default_factory=list, init=False)  # The result of each round.
+
+    def __post_init__(self) -> None:
+        self.frame = Frame(self.window.width, self.window.height, self.window.box_height)
+        none = np.empty((0, self.window.height, self.window.width), np.uint8)
+        self.objects, self.background = none if self.given_objects is None else self.given_objects, none
+
+    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        return self.search.suspects(self.stages[-1] if self.stages else None, pyramid, rng)
+
+    def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
+        self.objects = np.concatenate([self.objects, objects.pixels])
+        self.background = np.concatenate([self.background, background.pixels])
+        patches, is_object = labelled(self.objects, self.background)
+        scorer = self.learn(self.features.transform(patches), is_object)
+        self.stages.append(WindowStage(PatchClassifier(self.features, scorer), reach=self.reach))
+        return f"{len(self.objects):,} objects, {len(self.background):,} negatives"
+
+    def learn(self, features: Floats, is_object: Mask) -> Scorer:
+        return self.classifier.fit(features, is_object).scorer_
+
+
+@dataclass
+class VotingLearner(WindowLearner):
+    """Keeps the classifier of every round for a unity vote: Fasel and Movellan's Bootstrap with bagging.
+
+    With `regions`, each round's classifier sees the best one not used before, so there can be no more
+    rounds than regions.
+    """
+
+    regions: Sequence[Array] | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._selection = Selection(self.classifier, self.regions)
+        self._members: list[Scorer] = []
+
+    def learn(self, features: Floats, is_object: Mask) -> Scorer:
+        self._members.append(self._selection.next(features, is_object, np.ones(len(features)))[0])
+        return Vote(tuple(self._members), np.ones(len(self._members), np.float32))
+
+
+def labelled(objects: Array, background: Array) -> tuple[Array, Mask]:
+    """Both in one array, and which rows are objects."""
+    return np.concatenate([objects, background]), np.arange(len(objects) + len(background)) < len(objects)
+
+
+def fit_patches(features: Features, classifier: Classifier, objects: Bytes, background: Bytes) -> PatchClassifier:
+    """Train once, on ready-made patches."""
+    patches, is_object = labelled(objects, background)
+    return PatchClassifier(features, classifier.fit(features.transform(patches), is_object).scorer_)
