@@ -7,9 +7,7 @@ from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.stage import Candidates
 
 
-@given(
-    st.integers(0, 10_000), st.integers(0, 120), st.sampled_from([0.1, 0.3, 0.5]), st.sampled_from([0.7, 1])
-)
+@given(st.integers(0, 10_000), st.integers(0, 120), st.sampled_from([0.1, 0.3, 0.5]), st.sampled_from([0.7, 1]))
 def test_overlap_merge_is_greedy_suppression(seed, count, max_iou, max_inside):
     rng = np.random.default_rng(seed)
     boxes = from_centres(rng.uniform(0, 200, (count, 2)), np.exp(rng.uniform(2, 5, (count, 2))))

@@ -47,17 +47,14 @@ class Detections:
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Detections) and all(
-            np.array_equal(ours, theirs)
-            for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
+            np.array_equal(ours, theirs) for ours, theirs in zip(vars(self).values(), vars(other).values(), strict=True)
         )
 
     def to_records(self) -> list[dict[str, Any]]:
         """A `{"box", "confidence", "landmarks"}` of plain values for each detection, as in jsonl output."""
         boxes = self.xyxy.astype(float).round(2).tolist()
         confidences = self.confidence.astype(float).round(6).tolist()
-        points = (
-            [None] * len(self) if self.landmarks is None else self.landmarks.astype(float).round(2).tolist()
-        )
+        points = [None] * len(self) if self.landmarks is None else self.landmarks.astype(float).round(2).tolist()
         return [
             {"box": box, "confidence": confidence, "landmarks": landmarks}
             for box, confidence, landmarks in zip(boxes, confidences, points, strict=True)

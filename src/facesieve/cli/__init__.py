@@ -7,15 +7,18 @@ from typing import Annotated
 import typer
 
 import facesieve
+from facesieve.cli.blur import blur
+from facesieve.cli.crop import crop
 from facesieve.cli.detect import detect
+from facesieve.cli.evaluate import evaluate
 from facesieve.cli.models import models
 from facesieve.cli.rebuild import rebuild
 from facesieve.cli.reporting import FAILED, complain
+from facesieve.cli.study import study
+from facesieve.cli.train import train
 
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
-)
-for command in (detect, models, rebuild):
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (detect, crop, blur, train, evaluate, models, study, rebuild):
     app.command()(command)
 
 
@@ -27,9 +30,7 @@ def _show_version(wanted: bool) -> None:
 
 @app.callback()
 def _options(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, help="Print the version.")
-    ] = False,
+    version: Annotated[bool, typer.Option("--version", callback=_show_version, help="Print the version.")] = False,
 ) -> None:
     """Find faces in photos."""
 

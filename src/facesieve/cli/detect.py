@@ -1,55 +1,65 @@
 import contextlib
-import enum
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from facesieve.batch import detect_files
-from facesieve.cli.reporting import FAILED, complain
-from facesieve.detector import Effort, Rotation
-from facesieve.inputs import find_images
+from facesieve.cli.options import (
+    EffortOption,
+    Jobs,
+    MaxPixels,
+    MaxSize,
+    MinSize,
+    Model,
+    Paths,
+    RotationOption,
+    Threshold,
+)
+from facesieve.cli.reporting import Tally
+from facesieve.collection.formats import WRITERS
+from facesieve.collection.inputs import Inputs
+from facesieve.collection.jobs import Detecting, Drawing, run_job
+from facesieve.collection.journal import Done, open_results
+from facesieve.collection.outputs import OutputFolder
+from facesieve.errors import OptionError
+from facesieve.images import MAX_PIXELS
 from facesieve.loading import DEFAULT_MODEL, load
-from facesieve.results import FORMATS, open_results
 
-Format = enum.StrEnum("Format", list(FORMATS))  # type: ignore[misc]
+Format = Literal["table", "jsonl", "csv", "coco", "fddb"]
 
 
 def detect(
-    paths: Annotated[list[Path], typer.Argument(help="Image files, or folders to search.", readable=False)],
-    model: Annotated[str, typer.Option(help="A shipped model's name, or a file.")] = DEFAULT_MODEL,
-    effort: Annotated[Effort, typer.Option(help="More effort finds more, and takes longer.")] = "balanced",
-    threshold: Annotated[
-        float | None, typer.Option(metavar="P", help="The least confidence, 0 to 1.")
-    ] = None,
-    min_size: Annotated[float | None, typer.Option(metavar="PX", help="The smallest box height.")] = None,
-    max_size: Annotated[float | None, typer.Option(metavar="PX", help="The largest box height.")] = None,
-    rotation: Annotated[Rotation, typer.Option(help="The poses to search for.")] = "upright",
-    form: Annotated[Format, typer.Option("--format", help="How to write the results.")] = Format["table"],
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="Write the results to this file.")
-    ] = None,
-    draw: Annotated[
-        Path | None, typer.Option(metavar="DIR", help="Save a marked copy of each image here.")
-    ] = None,
-    jobs: Annotated[
-        int | None, typer.Option(min=1, metavar="N", help="Cores to use; by default all.")
-    ] = None,
+    paths: Paths,
+    model: Model = DEFAULT_MODEL,
+    effort: EffortOption = "balanced",
+    threshold: Threshold = None,
+    min_size: MinSize = None,
+    max_size: MaxSize = None,
+    rotation: RotationOption = "upright",
+    form: Annotated[Format, typer.Option("--format", help="How to write the results.")] = "table",
+    output: Annotated[Path | None, typer.Option("--output", "-o", help="Write the results to this file.")] = None,
+    resume: Annotated[bool, typer.Option("--resume", help="Go on with the jsonl file of a killed run.")] = False,
+    draw: Annotated[Path | None, typer.Option(metavar="DIR", help="Save a marked copy of each image here.")] = None,
+    jobs: Jobs = None,
+    cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
+    max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
     """Find faces in images. Unset options take the model's defaults."""
-    sources = find_images(paths, skip=draw)
-    options = {"threshold": threshold, "min_size": min_size, "max_size": max_size, "effort": effort}
-    results = detect_files(load(model), sources, draw_to=draw, rotation=rotation, threads=jobs, **options)
-    failed = False
-    with open_results(output, sources) if output else contextlib.nullcontext(sys.stdout) as stream:
-        header, lines_of = FORMATS[form]
-        stream.write(header)
-        for result in results:
-            stream.write(lines_of(result))
+    if resume and not (output and form == "jsonl"):
+        raise OptionError("--resume needs --format jsonl and -o FILE")
+    sizes = {"min_size": min_size, "max_size": max_size, "max_pixels": max_pixels}
+    options = {"effort": effort, "threshold": threshold, "rotation": rotation, **sizes}
+    job = (Drawing if draw else Detecting)(detector=load(model), options=options)
+    inputs = Inputs(paths, sys.stdin, skip=draw)
+    done = Done.read(output) if resume and output else Done()
+    tally, folder = Tally(done.errors), OutputFolder(draw, inputs) if draw else None
+    outcomes = run_job(job, done.remaining(inputs.walk(tally.pass_over)), jobs, cluster, folder)
+    with open_results(output, paths, done.length) if output else contextlib.nullcontext(sys.stdout) as stream:
+        writer = WRITERS[form](stream, job.detector)
+        for outcome in tally.follow(outcomes, done.remaining(inputs)):
+            for result in outcome.results:
+                writer.write(result)
             stream.flush()
-            if result.error:
-                complain(result.error)
-                failed = True
-    if failed:
-        raise typer.Exit(FAILED)
+        writer.finish()
+    tally.close()

@@ -1,15 +1,20 @@
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from facesieve.errors import OptionError
 from facesieve.loading import load, shipped_models
-from facesieve.results import printable
+from facesieve.text import printable
 
 
 def models(
     model: Annotated[str | None, typer.Argument(help="A shipped model's name, or a file.")] = None,
+    report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw what the model has learned.")] = None,
 ) -> None:
     """List the shipped models, or describe one."""
+    if report and model is None:
+        raise OptionError("--report needs a model")
     if model is None:
         for name in shipped_models():
             print(f"{name:<16} {load(name).description}")
@@ -28,3 +33,8 @@ def models(
     ]
     for name, value in facts:
         print(f"{name:<12} {printable(value)}")
+    if report:
+        from facesieve.evaluation.pictures import model_sections
+        from facesieve.evaluation.report import write_html
+
+        write_html(report, f"The model {model}", detector.description, model_sections(detector))

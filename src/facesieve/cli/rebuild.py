@@ -9,9 +9,9 @@ def rebuild(
     data: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds train/ and val/.")],
     output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The model file to write.")],
     seed: Annotated[int, typer.Option(min=0)] = 0,
-    checkpoints: Annotated[
-        Path, typer.Option(metavar="DIR", help="An interrupted run goes on from here.")
-    ] = Path("checkpoints"),
+    checkpoints: Annotated[Path, typer.Option(metavar="DIR", help="An interrupted run goes on from here.")] = Path(
+        "checkpoints"
+    ),
 ) -> None:
     """Train a shipped model again from its data."""
     from facesieve.training import recipes

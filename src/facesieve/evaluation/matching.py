@@ -50,9 +50,7 @@ class Matches:
     def average_precision(self) -> float:
         """The area under the precision-recall curve, with precision made monotone."""
         precision = np.cumsum(self.hits) / np.arange(1, len(self.objects) + 1)
-        return float(np.maximum.accumulate(precision[::-1])[::-1][self.hits].sum()) / max(
-            self.object_count, 1
-        )
+        return float(np.maximum.accumulate(precision[::-1])[::-1][self.hits].sum()) / max(self.object_count, 1)
 
 
 def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou: float = MIN_IOU) -> Matches:

@@ -30,9 +30,7 @@ class Summary:
     median_landmark_error: float | None
 
 
-def evaluate(
-    detector: Detector, examples: Sequence[Example], threshold: float | None = 0, **options: Any
-) -> Summary:
+def evaluate(detector: Detector, examples: Sequence[Example], threshold: float | None = 0, **options: Any) -> Summary:
     """Detect and summarise. The threshold is 0, for whole curves; `None` gives the model's own."""
     return summarise(examples, [detector.detect(e.image, threshold, **options) for e in examples])
 

@@ -1,0 +1,122 @@
+"""Other detectors, each on one thread, behind one signature: a gray array in, `Detections` out."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import cv2
+import dlib
+import numpy as np
+import onnxruntime
+
+import facesieve
+from facesieve import Detections
+from facesieve.geometry import from_centres, from_xywh
+
+Detect = Callable[[np.ndarray], Detections]
+
+REFERENCE = "YuNet-s, ONNX Runtime"
+YUNET_SCORE, YUNET_IOU = 0.3, 0.3
+
+cv2.setNumThreads(1)
+
+
+@dataclass(frozen=True)
+class Entrant:
+    name: str
+    family: str
+    detect: Detect  # At its usual threshold: this one is timed.
+    detect_all: Detect | None = None  # With weak detections, for curves, if that differs.
+
+
+def _detections(boxes, scores, landmarks=None) -> Detections:
+    return Detections(np.reshape(boxes, (-1, 4)), np.ravel(scores), landmarks)
+
+
+def yunet_onnxruntime(file: Path, scale: float = 1.0) -> Detect:
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 3
+    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    names = [output.name for output in session.get_outputs()]
+
+    def detect(image: np.ndarray) -> Detections:
+        if scale != 1:
+            image = cv2.resize(image, None, fx=scale, fy=scale)
+        height, width = image.shape[:2]
+        blob = np.zeros((1, 3, -(-height // 32) * 32, -(-width // 32) * 32), np.float32)
+        blob[0, :, :height, :width] = image if image.ndim == 2 else image.transpose(2, 0, 1)
+        outputs = dict(zip(names, session.run(None, {"input": blob}), strict=True))
+        found = []
+        for stride in (8, 16, 32):
+            squared = (outputs[f"cls_{stride}"] * outputs[f"obj_{stride}"]).ravel()
+            chosen = np.flatnonzero(squared >= YUNET_SCORE**2)
+            cells = np.column_stack(np.divmod(chosen, blob.shape[3] // stride)[::-1])
+            raw, points = outputs[f"bbox_{stride}"][0, chosen], outputs[f"kps_{stride}"][0, chosen]
+            boxes = from_centres(cells + raw[:, :2], np.exp(raw[:, 2:])) * (stride / scale)
+            points = (cells[:, None] + points.reshape(-1, 5, 2)) * (stride / scale)
+            found.append((boxes, np.sqrt(squared[chosen]), points))
+        boxes, scores, points = map(np.concatenate, zip(*found, strict=True))
+        xywh = np.hstack([boxes[:, :2], boxes[:, 2:] - boxes[:, :2]])
+        return _detections(boxes, scores, points)[np.array(cv2.dnn.NMSBoxes(xywh, scores, 0, YUNET_IOU), int)]
+
+    return detect
+
+
+def yunet_opencv(file: Path) -> Detect:
+    detector = cv2.FaceDetectorYN.create(str(file), "", (320, 320), YUNET_SCORE, YUNET_IOU)
+
+    def detect(gray: np.ndarray) -> Detections:
+        detector.setInputSize(gray.shape[::-1])
+        rows = detector.detect(cv2.cvtColor(gray, cv2.COLOR_GRAY2BGR))[1]
+        rows = np.empty((0, 15)) if rows is None else rows
+        return _detections(from_xywh(rows[:, :4]), rows[:, 14], rows[:, 4:14].reshape(-1, 5, 2))
+
+    return detect
+
+
+def cascade(file: str, neighbours: int) -> Detect:
+    classifier = cv2.CascadeClassifier(file)
+
+    def detect(gray: np.ndarray) -> Detections:
+        boxes, votes = classifier.detectMultiScale2(gray, 1.1, neighbours)
+        return _detections(from_xywh(np.reshape(boxes, (-1, 4))), votes)
+
+    return detect
+
+
+def dlib_hog(threshold: float) -> Detect:
+    detector = dlib.get_frontal_face_detector()
+
+    def detect(gray: np.ndarray) -> Detections:
+        boxes, scores, _ = detector.run(gray, 1, threshold)
+        return _detections([(b.left(), b.top(), b.right() + 1, b.bottom() + 1) for b in boxes], scores)
+
+    return detect
+
+
+def ours(name: str, model: str, effort: str = "balanced") -> Entrant:
+    detector = facesieve.load(model)
+    return Entrant(
+        name,
+        model,
+        lambda gray: detector.detect(gray, effort=effort, threads=1),
+        lambda gray: detector.detect(gray, threshold=0, effort=effort, threads=1),
+    )
+
+
+def entrants(data: Path, model: str = "face") -> list[Entrant]:
+    from skimage.data import lbp_frontal_face_cascade_filename  # OpenCV's wheels leave this cascade out.
+
+    small, large = (data / f"peers/yunet_{size}_dynamic.onnx" for size in "sn")
+    haar, lbp = (cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml", lbp_frontal_face_cascade_filename())
+    return [
+        *(ours(f"facesieve, {effort}", model, effort) for effort in ("fast", "balanced", "thorough")),
+        Entrant(REFERENCE, "YuNet-s", yunet_onnxruntime(small)),
+        *(Entrant(f"YuNet-s, scaled by {s}", "YuNet-s", yunet_onnxruntime(small, s)) for s in (0.7, 0.5)),
+        Entrant("YuNet-n, ONNX Runtime", "YuNet-n", yunet_onnxruntime(large)),
+        Entrant("YuNet-n, OpenCV", "YuNet-n, OpenCV", yunet_opencv(large)),
+        Entrant("OpenCV Haar", "Haar", cascade(haar, 3), cascade(haar, 1)),
+        Entrant("OpenCV LBP", "LBP", cascade(lbp, 3), cascade(lbp, 1)),
+        Entrant("dlib HOG", "dlib", dlib_hog(0), dlib_hog(-0.5)),
+    ]

@@ -1,0 +1,57 @@
+import sys
+from typing import Annotated
+
+import typer
+
+from facesieve.cli.options import (
+    EffortOption,
+    Folder,
+    Jobs,
+    Margin,
+    MaxPixels,
+    MaxSize,
+    MinSize,
+    Model,
+    Paths,
+    Threshold,
+)
+from facesieve.cli.reporting import Tally
+from facesieve.collection.inputs import Inputs
+from facesieve.collection.jobs import Cropping, run_job
+from facesieve.collection.outputs import OutputFolder
+from facesieve.editing import CROP_MARGIN
+from facesieve.images import MAX_PIXELS
+from facesieve.loading import DEFAULT_MODEL, load
+from facesieve.text import printable
+
+
+def crop(
+    paths: Paths,
+    output: Folder,
+    largest: Annotated[bool, typer.Option("--largest", help="Only the largest face of each image.")] = False,
+    margin: Margin = CROP_MARGIN,
+    size: Annotated[int | None, typer.Option(metavar="PX", help="Make each crop a square of this side.")] = None,
+    level: Annotated[bool, typer.Option("--level", help="Turn each crop so that the eyes are level.")] = False,
+    model: Model = DEFAULT_MODEL,
+    effort: EffortOption = "balanced",
+    threshold: Threshold = None,
+    min_size: MinSize = None,
+    max_size: MaxSize = None,
+    jobs: Jobs = None,
+    max_pixels: MaxPixels = MAX_PIXELS,
+) -> None:
+    """Save a picture of each face, and print the paths."""
+    options = {
+        "effort": effort,
+        "threshold": threshold,
+        "min_size": min_size,
+        "max_size": max_size,
+        "max_pixels": max_pixels,
+    }
+    job = Cropping(detector=load(model), options=options, largest=largest, margin=margin, size=size, level=level)
+    inputs, tally = Inputs(paths, sys.stdin, skip=output), Tally()
+    outcomes = run_job(job, inputs.walk(tally.pass_over), jobs, output=OutputFolder(output, inputs))
+    for outcome in tally.follow(outcomes, inputs):
+        for path in outcome.written:
+            print(printable(str(path)))
+    tally.close()

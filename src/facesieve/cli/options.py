@@ -1,0 +1,22 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from facesieve.detector import Effort, Rotation
+
+Paths = Annotated[
+    list[Path], typer.Argument(help="Image files or folders; - reads a list from standard input.", readable=False)
+]
+Model = Annotated[str, typer.Option(help="A shipped model's name, or a file.")]
+EffortOption = Annotated[Effort, typer.Option(help="More effort finds more, and takes longer.")]
+Threshold = Annotated[float | None, typer.Option(metavar="P", help="The least confidence, 0 to 1.")]
+MinSize = Annotated[float | None, typer.Option(metavar="PX", help="The smallest box height.")]
+MaxSize = Annotated[float | None, typer.Option(metavar="PX", help="The largest box height.")]
+RotationOption = Annotated[Rotation, typer.Option(help="The poses to search for.")]
+Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; by default all.")]
+MaxPixels = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse larger images.")]
+Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", file_okay=False, help="The folder to write to.")]
+Margin = Annotated[float, typer.Option(metavar="SHARE", help="How much of the box to add on each side.")]

@@ -1,0 +1,59 @@
+"""Verdicts on a paper's claims, from estimates with 95% intervals."""
+
+import math
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from facesieve.arrays import Array
+from facesieve.evaluation.report import Claim
+
+HELD, FAILED, INCONCLUSIVE = "held", "did not hold", "inconclusive"
+
+RULE = (
+    "Each claim is turned into a range for one measured quantity. It held if the 95% interval lies inside "
+    "the range, did not hold if the interval lies outside it, and is otherwise inconclusive."
+)
+
+
+@dataclass(frozen=True)
+class Estimate:
+    value: float
+    low: float
+    high: float
+
+    @classmethod
+    def exact(cls, value: float) -> Self:
+        return cls(value, value, value)
+
+    @classmethod
+    def mean_of(cls, samples: Array) -> Self:
+        """For a paired comparison, give the difference on each item."""
+        mean, error = float(samples.mean()), 1.96 * float(samples.std(ddof=1)) / math.sqrt(len(samples))
+        return cls(mean, mean - error, mean + error)
+
+    @classmethod
+    def resampled(cls, statistic: Callable[[Array], float], items: Array) -> Self:
+        """A bootstrap interval, over the first axis of `items`."""
+        rng = np.random.default_rng(0)
+        low, high = np.quantile([statistic(rng.choice(items, len(items))) for _ in range(400)], (0.025, 0.975))
+        return cls(float(statistic(items)), float(low), float(high))
+
+    def verdict(self, least: float = -math.inf, most: float = math.inf) -> str:
+        if least < self.low and self.high < most:
+            return HELD
+        return FAILED if self.high <= least or self.low >= most else INCONCLUSIVE
+
+    def __str__(self) -> str:
+        return f"{self.value:.3g}" + (f" ({self.low:.3g} to {self.high:.3g})" if self.low < self.high else "")
+
+
+def claim(text: str, quantity: str, estimate: Estimate, least: float = -math.inf, most: float = math.inf) -> Claim:
+    limits = [f"over {least:g}"] * math.isfinite(least) + [f"under {most:g}"] * math.isfinite(most)
+    return Claim(text, estimate.verdict(least, most), f"{quantity}: {estimate}. Claimed: {' and '.join(limits)}.")
+
+
+def all_of(verdicts: Iterable[str]) -> str:
+    return min(verdicts, key=(FAILED, INCONCLUSIVE, HELD).index)

@@ -1,0 +1,21 @@
+"""The CMU+MIT test set, as the studies use it."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from facesieve.datasets.example import Example
+from facesieve.datasets.faces import read_set
+from facesieve.detections import Detections
+from facesieve.detector import Detector
+from facesieve.progress import with_progress
+from facesieve.studies.lab import Lab
+
+
+def read_cmu(lab: Lab, *, drawn: bool = False, quick_share: int = 4) -> list[Example]:
+    """Without the images of drawn faces, unless `drawn`. A quick run has one image in `quick_share`."""
+    examples = read_set(lab.data, "test/cmu")[:: lab.size(1, quick_share)]
+    return [example for example in examples if drawn or not example.tags.get("drawn")]
+
+
+def detect_all(detector: Detector, examples: Sequence[Example], **options: Any) -> list[Detections]:
+    return [detector.detect(example.image, 0, **options) for example in with_progress(examples, "detecting")]

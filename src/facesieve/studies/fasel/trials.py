@@ -1,0 +1,81 @@
+"""Training each condition, and testing it on unseen patches."""
+
+import functools
+import time
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from facesieve.arrays import Array, Bytes, Mask
+from facesieve.classifiers.window_stage import WindowStage
+from facesieve.datasets.example import Example
+from facesieve.datasets.faces import read_portraits, read_set
+from facesieve.scan.pyramid import Window
+from facesieve.studies.lab import Lab, remembered
+from facesieve.training.alignment import align, mean_shape
+from facesieve.training.bootstrap import Course
+from facesieve.training.conditions import CONDITIONS, JITTER, Sizes
+from facesieve.training.patches import cut_windows, random_background
+from facesieve.training.sampling import objects_of
+from facesieve.training.window_learner import labelled
+
+WINDOW = Window(20, 20, box_width=21, box_height=27, scale_step=1.2)
+TRAINING, VALIDATION, TEST = (0, 1), (2,), (3,)
+"""A photo's number modulo 4 decides its split."""
+
+_FRONTAL = 0.03
+
+
+@dataclass(frozen=True)
+class Trial:
+    stage: WindowStage
+    wrong: Mask  # For each unseen patch.
+    is_face: Mask
+    seconds: float
+
+
+@functools.lru_cache(maxsize=3)
+def _split(data: Path, split: tuple[int, ...]) -> Course:
+    """Decoded in advance, because sixteen conditions read it again and again."""
+    portraits = [p for p in read_portraits(data) if p.keypoints.size and not np.isnan(p.keypoints).any()]
+    shape = mean_shape(objects_of(portraits))
+    one_a_photo: dict[int, Example] = {p.tags.get("photo", number): p for number, p in enumerate(portraits)}
+    examples = [p for photo, p in one_a_photo.items() if photo % 4 in split]
+    examples += [e for number, e in enumerate(read_set(data, "train/scenery")) if number % 4 in split]
+    examples = [replace(example, image=example.gray()) for example in examples]
+    return Course(examples, align(objects_of(examples), shape, _FRONTAL), WINDOW, 24)
+
+
+def training_course(data: Path, seed: int) -> Course:
+    course = _split(data, TRAINING)
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(course.objects))[:443])
+    return replace(course, objects=course.objects[chosen], seed=seed)
+
+
+@functools.lru_cache(maxsize=3)
+def unseen_patches(data: Path, seed: int, split: tuple[int, ...] = TEST) -> tuple[Bytes, Mask]:
+    """4,200, of which 37% are faces, as the rates in the paper's table imply."""
+    course, rng = _split(data, split), np.random.default_rng(seed)
+    faces = cut_windows(course.examples, course.objects.draw(1554, rng), WINDOW, JITTER, rng)
+    return labelled(faces, random_background(course.examples, WINDOW, 2646, rng))
+
+
+@remembered
+def trial(lab: Lab, number: int, seed: int) -> Trial:
+    start = time.perf_counter()
+    stage = CONDITIONS[number].train(
+        training_course(lab.data, seed), lab.size(Sizes(), Sizes(2058, 5000, 2000, 500, 0.0005))
+    )
+    patches, is_face = unseen_patches(lab.data, seed)
+    wrong = (stage.classifier.decision_function(patches) > 0) != is_face
+    return Trial(stage, wrong, is_face, time.perf_counter() - start)
+
+
+def trials(lab: Lab, number: int) -> list[Trial]:
+    return [trial(lab, number, seed) for seed in range(lab.size(3, 2))]
+
+
+def errors(lab: Lab, number: int) -> Array:
+    """0 or 100 for each unseen patch, averaged over the seeds."""
+    return 100 * np.mean([result.wrong for result in trials(lab, number)], axis=0)

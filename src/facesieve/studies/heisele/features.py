@@ -1,0 +1,61 @@
+"""Chapter 2: gray values, gradients or Haar wavelets?"""
+
+import numpy as np
+
+from facesieve.arrays import Array, Bytes, Ints
+from facesieve.classifiers.scorer import Outputs
+from facesieve.classifiers.window_stage import score_patches
+from facesieve.evaluation.report import Gallery, Section
+from facesieve.features.edges import Gradients, HaarWavelets
+from facesieve.scan.pyramid import Pyramid
+from facesieve.studies.claims import claim
+from facesieve.studies.cmu import read_cmu
+from facesieve.studies.curves import roc_items, scan_curves
+from facesieve.studies.heisele.setting import GRAY, ON_CMU, bootstrapped, cbcl, open_pyramid
+from facesieve.studies.lab import Lab
+from facesieve.training.learners import SVM
+from facesieve.training.window_learner import fit_patches
+
+
+def run(lab: Lab) -> Section:
+    first = bootstrapped(lab, "random", cbcl(lab)[0], rounds=0, added=0)
+    patches = first.objects, first.background
+    single = {"gray": first.stages[0].classifier}
+    for name, features in (("gradients", Gradients()), ("Haar", HaarWavelets())):
+        single[name] = fit_patches(features, SVM(), *patches)
+    others = "gradients", "Haar"
+    tops = {n: fit_patches(Outputs((single["gray"], single[n])), SVM("linear"), *patches).scorer for n in others}
+
+    def measure(pyramid: Pyramid, windows: Ints) -> dict[str, Array]:
+        scores = {name: score_patches(classifier, pyramid, windows) for name, classifier in single.items()}
+        both = {n: tops[n].decision_function(np.column_stack([scores["gray"], scores[n]])) for n in others}
+        return scores | {f"gray + {name}": combined for name, combined in both.items()}
+
+    curves = scan_curves(read_cmu(lab), open_pyramid, measure, step=4)
+    gray, gain = curves["gray"], "Points of detection rate gained"
+    return Section(
+        "Image features",
+        f"Degree-2 SVMs on CBCL's 2,429 faces and 19,932 random non-faces. {ON_CMU}",
+        [
+            _examples(patches[0][:1]),
+            *roc_items("Figure 3", curves),
+            claim("Gray beats Haar wavelets by about 10 points", gain, gray.gain_over(curves["Haar"]), 5, 20),
+            claim("Gray beats gradients by about 20 points", gain, gray.gain_over(curves["gradients"]), 10, 40),
+            *(
+                claim(f"Adding {n} to gray adds nothing", gain, curves[f"gray + {n}"].gain_over(gray), most=2)
+                for n in others
+            ),
+        ],
+    )
+
+
+def _examples(face: Bytes) -> Gallery:
+    wavelets = HaarWavelets().transform(face)[0]
+    pictures = {
+        "original": face[0],
+        "equalised": GRAY.as_picture(GRAY.transform(face)[0]),
+        "gradients": Gradients().transform(face).reshape(17, 17),
+        "2x2 wavelet": wavelets[: 3 * 18**2].reshape(3, 18, 18)[1],
+        "4x4 wavelet": wavelets[3 * 18**2 :].reshape(3, 16, 16)[1],
+    }
+    return Gallery("Figure 2", list(pictures.items()))

@@ -1,0 +1,95 @@
+"""The paper's window, scales and training sets, which its experiments share."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from facesieve.arrays import Bytes
+from facesieve.classifiers.scorer import PatchClassifier
+from facesieve.classifiers.window_stage import score_patches
+from facesieve.datasets.example import Example
+from facesieve.datasets.faces import read_cbcl, read_portraits, read_set
+from facesieve.features.base import Features
+from facesieve.features.gray import EqualisedGray
+from facesieve.features.masks import face_mask
+from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.studies.cmu import read_cmu
+from facesieve.studies.curves import Curve, scan_curves
+from facesieve.studies.lab import Lab
+from facesieve.training.alignment import align
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.learners import SVM
+from facesieve.training.recipes.frontal import SCALE_STEP
+from facesieve.training.sampling import objects_of
+from facesieve.training.window_learner import Search, WindowLearner, fit_patches
+
+# Read off the mean CBCL face: its landmarks, and the size that a WIDER FACE box would have around them.
+WINDOW = Window(19, 19, box_width=23, box_height=30, scale_step=SCALE_STEP)
+SHAPE = np.array([[-4.75, -5], [4.75, -5], [0, 1.2], [-3.9, 6.1], [3.9, 6.1]]) / WINDOW.box_height
+
+# The sizes that give the 14 scales from 1.2 down to 0.1.
+MIN_SIZE = WINDOW.first_scale(1.0) / 1.2
+MAX_SIZE = MIN_SIZE * SCALE_STEP**13.5
+
+GRAY = EqualisedGray(face_mask())
+RANDOM_NON_FACES = 19_932
+
+ON_PATCHES = "Training and testing use the CBCL patches."
+ON_CMU = (
+    "Curves are for single windows on the CMU images without drawings, at the paper's 14 scales. A face scores "
+    "as its best window within two pixels and one scale; the background is a sample of the other windows."
+)
+
+
+def open_pyramid(example: Example) -> Pyramid:
+    return Pyramid(example.gray(), WINDOW, MIN_SIZE, MAX_SIZE)
+
+
+def cbcl(lab: Lab) -> tuple[Bytes, Bytes]:
+    faces, others = read_cbcl(lab.data, "train")
+    return faces[:: lab.size(1, 2)], others[:: lab.size(1, 2)]
+
+
+def train_on_cbcl(lab: Lab, features: Features, svm: SVM) -> PatchClassifier:
+    return fit_patches(features, svm, *cbcl(lab))
+
+
+def patch_curve(lab: Lab, classifier: PatchClassifier) -> Curve:
+    faces, others = map(classifier.decision_function, read_cbcl(lab.data, "test"))
+    return Curve.of(faces, others, (0.02, 0.2))
+
+
+def cmu_curves(lab: Lab, classifiers: Mapping[str, PatchClassifier]) -> dict[str, Curve]:
+    return scan_curves(
+        read_cmu(lab),
+        open_pyramid,
+        lambda pyramid, windows: {name: score_patches(c, pyramid, windows) for name, c in classifiers.items()},
+        step=lab.size(3, 4),
+    )
+
+
+def course(lab: Lab, faces: int = 0, max_error: float = 0.04) -> Course:
+    """Background to mine, and this many frontal portraits, framed as CBCL's faces are."""
+    examples = [*read_set(lab.data, "train/scenery"), *read_set(lab.data, "train/scenes")][:: lab.size(1, 6)]
+    background = Course(examples, objects_of(examples), WINDOW, MIN_SIZE, checkpoints=lab.cache)
+    if not faces:
+        return background
+    examples = examples + read_portraits(lab.data)
+    aligned = align(objects_of(examples), SHAPE, max_error)
+    chosen = np.sort(np.random.default_rng(0).permutation(len(aligned))[:faces])
+    return replace(background, examples=examples, objects=aligned[chosen])
+
+
+def bootstrapped(lab: Lab, name: str, faces: Bytes, rounds: int, added: int) -> WindowLearner:
+    """A degree-2 SVM on random non-faces, and after each of `rounds` that add up to `added` in all."""
+    search = Search(share=0.005, threshold=-0.8, greed=8, climb=1)
+    learner = WindowLearner(WINDOW, GRAY, SVM(warm_start=True), search, given_objects=faces)
+    share = lab.size(1, 4)
+    later = added // max(rounds, 1) // share
+    return bootstrap(
+        name,
+        learner,
+        Schedule(1 + rounds, 0, RANDOM_NON_FACES // share, Augmentation(), later_background=later),
+        course(lab),
+    )
