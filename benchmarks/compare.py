@@ -1,19 +1,18 @@
 """Run facesieve beside its peers on one thread, and print accuracy and speed as a Markdown table."""
 
-import argparse
 import re
 import time
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import ScalarFormatter
+from measuring import data_parser, read
 from peers import REFERENCE, Entrant, entrants
 from rich.console import Console
 from rich.progress import track
 
-from facesieve.datasets.coco import read_coco
 from facesieve.datasets.example import Example
 from facesieve.evaluation import summarise
 
@@ -25,16 +24,11 @@ SLOW_SECONDS = 0.1  # A run this long is steady enough to be timed once.
 class Row:
     entrant: Entrant
     milliseconds: float
-    cmu: float
+    cmu: tuple[float, float]
     ap35: float
     fairface: float
     worst_group: float
     landmark_error: float | None
-
-
-def read(folder: Path) -> list[Example]:
-    """Decoded in advance, and without the images of drawn faces."""
-    return [replace(e, image=e.gray()) for e in read_coco(folder) if not e.tags.get("drawn")]
 
 
 def time_all(field: list[Entrant], examples: list[Example]) -> np.ndarray:
@@ -58,20 +52,25 @@ def measure(field: list[Entrant], data: Path) -> list[Row]:
         detect_all = entrant.detect_all or entrant.detect
         on_cmu, on_wider = (summarise(s, [detect_all(e.image) for e in s]) for s in (cmu, wider))
         crops = summarise(fairface, [entrant.detect(e.image) for e in fairface])
-        accuracy = on_cmu.recall_at[9], on_wider.ap35, crops.recall, min(crops.recall_by_group.values())
+        accuracy = (
+            (on_cmu.recall_at[9], on_cmu.recall_at[75]),
+            on_wider.ap35,
+            crops.recall,
+            min(crops.recall_by_group.values()),
+        )
         rows.append(Row(entrant, milliseconds, *accuracy, on_cmu.median_landmark_error))
     return rows
 
 
 def print_table(rows: list[Row]) -> None:
     reference = next(row.milliseconds for row in rows if row.entrant.name == REFERENCE)
-    print("| Detector | ms | Speed | WIDER ap35 | CMU at 9 FP | FairFace (worst group) | Landmark error |")
+    print("| Detector | ms | Speed | WIDER ap35 | CMU at 9 / 75 FP | FairFace (worst group) | Landmark error |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for row in rows:
         error = f"{100 * row.landmark_error:.1f}" if row.landmark_error else ""
         print(
             f"| {row.entrant.name} | {row.milliseconds:.2f} | {reference / row.milliseconds:.2f}x "
-            f"| {100 * row.ap35:.1f} | {100 * row.cmu:.1f} "
+            f"| {100 * row.ap35:.1f} | {100 * row.cmu[0]:.1f} / {100 * row.cmu[1]:.1f} "
             f"| {100 * row.fairface:.1f} ({100 * row.worst_group:.1f}) | {error} |"
         )
 
@@ -82,7 +81,7 @@ def plot(rows: list[Row], path: Path) -> None:
     for family in dict.fromkeys(row.entrant.family for row in rows):
         members = [row for row in rows if row.entrant.family == family]
         points = [(row.milliseconds, 100 * row.ap35) for row in members]
-        is_ours = members[0].entrant.name.startswith("facesieve")
+        is_ours = members[0].entrant.name.startswith("face")
         colour = "#d1495b" if is_ours else "#30638e"
         axes.plot(*zip(*points, strict=True), "o-", color=colour)
         for row, point in zip(members, points, strict=True):
@@ -98,8 +97,7 @@ def plot(rows: list[Row], path: Path) -> None:
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder that holds test/ and peers/")
+    parser = data_parser(__doc__)
     parser.add_argument("--model", default="face")
     parser.add_argument("--only", default="", metavar="REGEX", help="run only these, and the reference")
     parser.add_argument("--plot", type=Path, metavar="FILE.png")

@@ -112,6 +112,7 @@ def entrants(data: Path, model: str = "face") -> list[Entrant]:
     haar, lbp = (cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml", lbp_frontal_face_cascade_filename())
     return [
         *(ours(f"facesieve, {effort}", model, effort) for effort in ("fast", "balanced", "thorough")),
+        *(ours(name, name) for name in ("face-svm", "face-components", "face-snow")),
         Entrant(REFERENCE, "YuNet-s", yunet_onnxruntime(small)),
         *(Entrant(f"YuNet-s, scaled by {s}", "YuNet-s", yunet_onnxruntime(small, s)) for s in (0.7, 0.5)),
         Entrant("YuNet-n, ONNX Runtime", "YuNet-n", yunet_onnxruntime(large)),

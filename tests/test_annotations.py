@@ -128,8 +128,14 @@ def test_folders_of_crops():
     assert [len(e.boxes) for e in read_background("crops/pos") + read_dataset("crops/pos")] == [0, 1]
 
 
+def test_spellings_of_a_class_are_one_and_a_box_without_any_is_ignored():
+    rows = "".join(f"images/a.jpg,{name},{x},0,9,9\n" for x, name in enumerate(["sign", "Sign.", "car", ""]))
+    (example,) = read_dataset(write("set/a.csv", f"file,label,x,y,w,h\n{rows}"), "sign")
+    assert (example.boxes[:, 0].tolist(), example.ignored.tolist()) == ([0, 1, 3], [False, False, True])
+
+
 def test_several_classes_are_listed():
-    for label in (None, "Sign"):
+    for label in (None, "signs"):
         with pytest.raises(OptionError, match=r"sign \(2\), car \(1\)"):
             read_dataset(coco(), label)
 
@@ -163,6 +169,7 @@ def test_unusable_boxes_are_reported_and_never_mined(caplog):
     example = read_dataset(coco(boxes=[("sign", box, 0) for box in [SIGN, *odd]]))[0]
     assert example.boxes[~example.ignored].tolist() == [SIGN]
     assert example.boxes[example.ignored].tolist() == odd[2:4]
+    assert not example.exhaustive
     assert caplog.text.count("a.jpg: skipped the box") == 5
 
 
@@ -180,6 +187,7 @@ def test_an_image_listed_twice_keeps_all_its_boxes():
         ("<annotation><object/></annotation>", "'bndbox/xmin' is missing"),
         ("file,x,y,w,h\nimages/a.jpg,1,2,wide,4", "line 2: .*'wide'"),
         ("file;x;y;w;h\nimages/a.jpg;1,024;2;3;4", "line 2: .*decimals or thousands"),
+        ("file;x;y;w;h\nimages/a.jpg;1.024;2;3;4", "line 2: .*decimals or thousands"),
         ("images/a.jpg 2 1 2 3 4", "line 1: 2 boxes need 8 numbers, not 4"),
         ("images/c.jpg 1 1 2 3 4", "c.jpg is not in"),
         ("name,age\nAda,36", "line 1: expected a CSV header"),

@@ -47,7 +47,7 @@ def test_a_folder_with_pages_errors_and_other_files(cli, album):
 
 
 def test_a_list_on_standard_input(cli, album, monkeypatch):
-    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfalbum/z/one.jpg\r\n\r\nalbum/z\n")))
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xef\xbb\xbfalbum/z/one.jpg \r\n\ralbum/z\n")))
     assert [Path(r["path"]) for r in records(cli("detect", "-", "--format", "jsonl")[1])] == [
         Path("album/z/one.jpg")
     ] * 2

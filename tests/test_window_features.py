@@ -3,9 +3,11 @@ import pytest
 from builders import texture
 from hypothesis import given
 from hypothesis import strategies as st
+from numpy.lib.stride_tricks import sliding_window_view
 from scipy import ndimage, signal, special, stats
 
 from facesieve import OptionError
+from facesieve.features.census import WithCensus
 from facesieve.features.edges import Gradients, HaarWavelets
 from facesieve.features.gray import EqualisedGray, LogisticGray
 from facesieve.features.masks import face_mask, full_mask, oval_mask
@@ -97,3 +99,14 @@ def test_pca_decorrelates_and_ilc_separates(rng):
     np.testing.assert_allclose(directions.matrix.T @ directions.matrix, np.eye(3), atol=1e-4)
     first = directions.transform(pixels)[:, 0]
     assert first[is_object].min() > first[~is_object].max()
+
+
+def test_census_codes(rng):
+    pixels, gray = patches(rng, 3, 20), LogisticGray(full_mask(20, 20))
+    expected = [gray.transform(pixels)]
+    for span, inner in ((1, pixels), (2, pixels), (3, pixels[:, 1:19, 1:19])):
+        blocks = inner.reshape(3, 20 // span, span, 20 // span, span).sum((2, 4))
+        nine = sliding_window_view(blocks, (3, 3), (1, 2)).reshape(3, -1, 9)
+        codes = (np.delete(nine, 4, axis=2) > nine.mean(2, keepdims=True)) @ (1 << np.arange(8))
+        expected.append((codes + 0.5) / 256)
+    np.testing.assert_array_equal(WithCensus(gray).transform(pixels), np.hstack(expected))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from facesieve.arrays import Array
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.errors import OptionError
@@ -87,7 +88,7 @@ def check_edit(margin: float, size: int | None = None) -> None:
 
 def cover(picture: Image.Image, detections: Detections, margin: float) -> None:
     """Paint over an `editable` picture, in place, with the surest face on top."""
-    for region in reversed(_regions(picture, detections, margin)):
+    for region in reversed(cover_regions(detections.xyxy, picture.size, margin)):
         patch = np.array(picture.crop(region))
         if patch.size:
             mean = patch.mean((0, 1))
@@ -102,7 +103,7 @@ def crop_picture(
     if largest and detections:
         detections = detections[int(sizes(detections.xyxy).prod(1).argmax())]
     if not level and not size:
-        return [picture.crop(region) for region in _regions(picture, detections, margin)]
+        return [picture.crop(region) for region in cover_regions(detections.xyxy, picture.size, margin)]
     angles = np.zeros(len(detections))
     if level and detections:
         if detections.landmarks is None or detections.landmarks.shape[1] < 2:
@@ -115,9 +116,10 @@ def crop_picture(
     return [piece.resize((size, size), Image.Resampling.LANCZOS) for piece in crops] if size else crops
 
 
-def _regions(picture: Image.Image, detections: Detections, margin: float) -> list[tuple[int, int, int, int]]:
-    boxes = from_centres(centres(detections.xyxy), sizes(detections.xyxy).astype(float) * (1 + 2 * margin)).round(3)
-    whole = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, picture.size * 2).astype(int)
+def cover_regions(boxes: Array, size: tuple[int, ...], margin: float = BLUR_MARGIN) -> list[tuple[int, int, int, int]]:
+    """The whole pixels that each box and its margin touch, in an image of this width and height."""
+    boxes = from_centres(centres(boxes), sizes(boxes).astype(float) * (1 + 2 * margin)).round(3)
+    whole = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])]).clip(0, size * 2).astype(int)
     return [(left, top, right, bottom) for left, top, right, bottom in whole.tolist()]
 
 

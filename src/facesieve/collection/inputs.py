@@ -78,8 +78,11 @@ class Inputs:
         for path in self._paths:
             if path == Path("-"):
                 self._listed.seek(0)
-                lines = (os.fsdecode(line.rstrip(b"\r\n")).removeprefix("\ufeff") for line in self._listed)
-                listed = find_images((Path(line) for line in lines if line.strip()), self._skip, passed_over)
+                lines = (
+                    os.fsdecode(line).removeprefix("\ufeff") for read in self._listed for line in read.splitlines()
+                )
+                names = (line if os.path.exists(line) else line.strip() for line in lines if line.strip())
+                listed = find_images(map(Path, names), self._skip, passed_over)
                 yield from (Source(source.path, _rootless(source.path)) for source in listed)
             else:
                 # Two folders' trees stay apart.

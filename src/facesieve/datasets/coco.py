@@ -46,7 +46,7 @@ def read_coco_results(path: PathLike, examples: Sequence[Example]) -> list[Detec
     with blaming(path):
         document = json.loads(Path(path).read_bytes())
         results = document["annotations"] if isinstance(document, dict) else document
-        index_of = _match_images(document, examples)
+        index_of = {str(key): index for key, index in _match_images(document, examples).items()}
         if len({result.get("category_id") for result in results}) > 1:
             wanted = {tags.get("category_id") for example in examples for tags in example.box_tags}
             if None in wanted:
@@ -54,9 +54,9 @@ def read_coco_results(path: PathLike, examples: Sequence[Example]) -> list[Detec
             results = [result for result in results if result.get("category_id") in wanted]
         rows: list[list[Any]] = [[] for _ in examples]
         for result in results:
-            if result["image_id"] not in index_of:
+            if str(result["image_id"]) not in index_of:
                 raise ValueError(f"a result is on image {result['image_id']!r}, which is not in the data set")
-            rows[index_of[result["image_id"]]].append((*corners(*result["bbox"]), float(result["score"])))
+            rows[index_of[str(result["image_id"])]].append((*corners(*result["bbox"]), float(result["score"])))
         tables = [np.array(found, np.float32).reshape(-1, 5) for found in rows]
         if not all(np.isfinite(table).all() for table in tables):
             raise ValueError("a box or a score is not a finite number")

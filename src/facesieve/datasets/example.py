@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from PIL import Image
 
 from facesieve.arrays import Array, Bytes, Mask
+from facesieve.geometry import centres, from_centres, sizes
 from facesieve.images import read_gray
 
 
@@ -47,6 +49,18 @@ class Example:
             keypoints=np.concatenate([self.keypoints[:, :count], other.keypoints[:, :count]]),
             box_tags=self.box_tags + other.box_tags,
         )
+
+    def rotated(self, degrees: float) -> Self:
+        """The image turned anticlockwise on a larger canvas. Boxes move, and keep their size."""
+        picture = Image.fromarray(self.gray())
+        turned = picture.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=128)
+
+        def moved(points: Array) -> Array:
+            places = (points - np.divide(picture.size, 2)) @ (1, 1j) * np.exp(-1j * np.radians(degrees))
+            return np.stack([places.real, places.imag], axis=-1) + np.divide(turned.size, 2)
+
+        boxes = from_centres(moved(centres(self.boxes)), sizes(self.boxes))
+        return dataclasses.replace(self, image=np.asarray(turned), boxes=boxes, keypoints=moved(self.keypoints))
 
     def as_turned_background(self, quarters: int) -> Self:
         """The image turned anticlockwise, with every object an ignored region."""

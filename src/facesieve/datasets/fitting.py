@@ -71,4 +71,6 @@ def _without_unusable(example: Example, size: tuple[int, int]) -> Example:
         box = ", ".join(f"{value:g}" for value in example.boxes[index])
         name = "an image in memory" if isinstance(example.image, np.ndarray) else example.image
         log.warning("%s: skipped the box %s, which %s", name, box, list(problems)[found[:, index].argmax()])
-    return replace(example, ignored=example.ignored | found.any(0)).only(~found[0])
+    # An object whose place is unknown could be anywhere, so its image gives no background.
+    exhaustive = example.exhaustive and bool(np.isfinite(example.boxes).all())
+    return replace(example, ignored=example.ignored | found.any(0), exhaustive=exhaustive).only(~found[0])

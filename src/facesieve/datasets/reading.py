@@ -4,6 +4,7 @@ import json
 import logging
 import os
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
@@ -52,14 +53,14 @@ def read_dataset(
     """
     named = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
     groups = [group for path in named for group in _read_path(path, for_testing)]
-    label = _choose_label([example for _, examples in groups for example in examples], label, likely_label)
+    label, is_only = _choose_label([example for _, examples in groups for example in examples], label, likely_label)
     finders = {file.parent: ImageFinder(file.parent) for file, _ in groups}
     usable, problems = [], []
     for file, examples in groups:
         for example in examples:
             try:
                 image = finders[file.parent].find(Path(str(example.image)), example.tags.get("twin"))
-                usable.append(fit_to_image(_with_label(replace(example, image=image), label)))
+                usable.append(fit_to_image(_with_label(replace(example, image=image), label, is_only)))
             except FacesieveError as error:
                 problems.append(f"{file}: {error}")
     if len(problems) > _MOST_SKIPPED * len(usable) * (not for_testing):
@@ -139,22 +140,32 @@ def _read_crops(folder: Path) -> list[Example]:
     return [entry(Path(), str(path), [Box((0, 0, 1, 1))] * is_object, whole=is_object) for path, is_object in crops]
 
 
-def _choose_label(examples: Sequence[Example], label: str | None, likely: str | None) -> str:
-    counts = Counter(tags["label"] for example in examples for tags in example.box_tags if tags["label"])
-    if label is None and likely in counts:
+def _spelling(label: str) -> str:
+    """The same for "Sign", "sign" and "sign.". Single letters keep their case, which may be the very point."""
+    label = unicodedata.normalize("NFKC", label).strip()
+    return label.casefold().rstrip(".") if len(label) > 1 else label
+
+
+def _choose_label(examples: Sequence[Example], label: str | None, likely: str | None) -> tuple[str, bool]:
+    """The class, and whether it is the only one."""
+    labels = [tags["label"] for example in examples for tags in example.box_tags if tags["label"]]
+    counts, names = Counter(map(_spelling, labels)), {_spelling(name): name for name in reversed(labels)}
+    if label is None and likely and _spelling(likely) in counts:
         label = likely
-    if label in counts or not counts or (label is None and len(counts) == 1):
-        return label or next(iter(counts), "")
-    classes = ", ".join(f"{name} ({count})" for name, count in counts.most_common())
-    raise OptionError(
-        f"{'pick one class' if label is None else f'there is no class {label!r}; pick one'} as the label: {classes}"
+    if not counts or (len(counts) == 1 if label is None else _spelling(label) in counts):
+        return label or next(iter(names.values()), ""), len(counts) < 2
+    classes = ", ".join(f"{names[key]} ({count})" for key, count in counts.most_common())
+    problem = "there are several classes" if label is None else f"there is no class {label!r}"
+    raise OptionError(f"{problem}; pick one as the label: {classes}")
+
+
+def _with_label(example: Example, label: str, is_only: bool) -> Example:
+    """Boxes of other classes become background. One without a class is the only class, or else ignored."""
+    labels = np.array([_spelling(tags["label"]) for tags in example.box_tags], str)
+    marked = replace(
+        example, ignored=example.ignored | ((labels == "") & (not is_only)), tags={**example.tags, "label": label}
     )
-
-
-def _with_label(example: Example, label: str) -> Example:
-    """Boxes of other classes become background. One without a class counts as the class."""
-    chosen = example.only(np.array([tags["label"] in ("", label) for tags in example.box_tags], bool))
-    return replace(chosen, tags={**chosen.tags, "label": label})
+    return marked.only((labels == "") | (labels == _spelling(label)))
 
 
 def _joined(examples: Sequence[Example]) -> list[Example]:

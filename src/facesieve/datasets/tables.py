@@ -1,6 +1,7 @@
 """Text with a line for each box or image: CSV with a header, and OpenCV's info and background lists."""
 
 import csv
+import functools
 import io
 import re
 from pathlib import Path
@@ -56,6 +57,11 @@ def _read_rows(
 ) -> list[Example]:
     images: dict[str, tuple[dict[str, float], list[Box]]] = {}
     sides = ("x0", "y0", "x1", "y1") if {"x1", "y1"} <= set(columns) else ("x0", "y0", "w", "h")
+    # Beside semicolons, a point may group thousands, unless some number shows that it does not.
+    has_decimal_points = delimiter != ";" or any(
+        re.search(r";\"?\d+\.(\d{1,2}|\d{4,})\b|;\"?0\.\d", line) for line in lines
+    )
+    number = functools.partial(_number, marks="," if has_decimal_points else ",.")
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     for row in reader:
         if not "".join(row).strip() or row == header:
@@ -66,20 +72,20 @@ def _read_rows(
             cells = {key: "".join(row[index : index + 1]).strip() for key, index in columns.items()}
             if not cells["file"]:
                 raise ValueError("the image's name is empty")
-            size = {side: _number(cells[side]) for side in ("width", "height") if cells.get(side)}
+            size = {side: number(cells[side]) for side in ("width", "height") if cells.get(side)}
             boxes = images.setdefault(cells["file"], (size, []))[1]
             if (flag := cells.get("ignored", "").lower().removesuffix(".0")) not in _FLAGS:
                 raise ValueError(f"expected 0 or 1 for {header[columns['ignored']]}, not {flag!r}")
             if any(cells[side] for side in sides):  # A row without a box lists an image without objects.
-                values = [_number(cells[side]) for side in sides]
+                values = [number(cells[side]) for side in sides]
                 boxes.append(Box(corners(*values) if "w" in sides else values, cells.get("label", ""), _FLAGS[flag]))
     relative = all(abs(value) <= 1.5 for _, boxes in images.values() for box in boxes for value in box.xyxy)
     return [entry(path.parent, name, boxes, relative=relative, **size) for name, (size, boxes) in images.items()]
 
 
-def _number(cell: str) -> float:
-    if re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
-        raise ValueError(f"the comma in {cell!r} may mark decimals or thousands; write it with a point or without")
+def _number(cell: str, marks: str) -> float:
+    if re.fullmatch(rf"[1-9]\d{{0,2}}[{marks}]\d{{3}}", cell):
+        raise ValueError(f"the mark in {cell!r} may be for decimals or thousands; remove it, or add a decimal")
     return float(cell.replace(",", "."))
 
 

@@ -8,8 +8,9 @@ _TRAINING = "train/portraits", "train/scenery"
 STUDY = Study(
     "Fasel and Movellan, rerun",
     'The comparison in "Meta Analysis of Neurally Inspired Face Detection Algorithms". Conditions are numbered '
-    "as in its Table 1. Frontal portraits stand in for FERET, and are far more varied: 443 of them do not cover the unseen ones, so most errors are "
-    "missed faces, and whatever trades hits for fewer false alarms, as Bootstrap does, raises the total.",
+    "as in its Table 1. Frontal portraits stand in for FERET, and are far more varied: 443 of them do not cover "
+    "the unseen ones. So most errors are missed faces, and whatever trades hits for fewer false alarms, as "
+    "Bootstrap does, raises the total.",
     {
         "table": Experiment(table.run, _TRAINING),
         "weights": Experiment(weights.run, _TRAINING),

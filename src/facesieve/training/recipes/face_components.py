@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from facesieve.detector import Detector
-from facesieve.scan.merging import OverlapMerge
+from facesieve.scan.clustering import ClusterMerge
 from facesieve.training.bootstrap import Schedule, bootstrap
 from facesieve.training.component_learner import ComponentLearner, face_parts, gray_part
 from facesieve.training.learners import SVM
@@ -23,10 +23,11 @@ def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     assert stage
     return frontal.finish(
         sieve,
-        stage,
+        replace(stage, reach=1),
         -4.0,
-        OverlapMerge(0.2, 0.6, 0.5),
+        ClusterMerge(reach=0.15, scale_ratio=1.6, min_count=12),
         data,
+        stricter=3,
         landmark_names=tuple(plan.name for plan in plans),
         description="Near-frontal faces and their parts: the component classifier of Heisele, Poggio and Pontil",
     )

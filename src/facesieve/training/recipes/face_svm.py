@@ -25,5 +25,5 @@ def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     stage = replace(bootstrap("svm", learner, schedule, course).stages[-1], reach=2)
     description = "Frontal faces: the degree-2 SVM of Heisele, Poggio and Pontil, behind a sieve"
     return frontal.finish(
-        sieve, stage, -1.0, MaximumMerge.for_window(WINDOW), data, confidence_slope=4, description=description
+        sieve, stage, -1.5, MaximumMerge.for_window(WINDOW), data, confidence_slope=4, description=description
     )

@@ -47,9 +47,11 @@ def search_behind(sieve: Sieve, share: float, threshold: float, greed: float) ->
     return Search(share, (sieve,), (SIEVE_THRESHOLDS[1],), threshold, greed)
 
 
-def finish(sieve: Sieve, stage: Stage, threshold: float, merge: MergeRule, data: Path, **facts: Any) -> Detector:
-    """The calibrated detector; `facts` are further fields of it."""
-    thresholds = np.array([(lenient, threshold) for lenient in SIEVE_THRESHOLDS], np.float32)
+def finish(
+    sieve: Sieve, stage: Stage, threshold: float, merge: MergeRule, data: Path, stricter: float = 0, **facts: Any
+) -> Detector:
+    """The calibrated detector. `stricter` raises the sieve's thresholds; `facts` are further fields."""
+    thresholds = np.array([(lenient + stricter, threshold) for lenient in SIEVE_THRESHOLDS], np.float32)
     detector = Detector(facts.pop("window", WINDOW), (sieve, stage), merge, thresholds, label="face", **facts)
     return calibrate(detector, read_set(data, "val/wider"))
 

@@ -1,0 +1,68 @@
+"""The papers' systems: the cost of a window, `face-svm` against its exact scan, memory, and the renderer."""
+
+import tempfile
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from measuring import command, data_parser, read, seconds
+from PIL import Image
+from sklearn.svm import SVC
+from threadpoolctl import threadpool_limits
+
+import facesieve
+from facesieve.classifiers.scorer import PatchClassifier
+from facesieve.classifiers.window_stage import WindowStage
+from facesieve.datasets.faces import read_cbcl
+from facesieve.datasets.heads import read_heads
+from facesieve.evaluation import evaluate
+from facesieve.scan.windows import windows_in_strip
+from facesieve.studies.heisele.setting import GRAY, open_pyramid
+from facesieve.training.learners import SVM
+from facesieve.training.reduction import pca, select_terms
+from facesieve.training.window_learner import fit_patches, labelled
+
+
+def window_costs(data, example):
+    faces, others = read_cbcl(data, "train")
+    patches, is_face = labelled(faces, others)
+    features, reduced, svm = GRAY.transform(patches), pca(GRAY, patches, 20), SVM()
+    theirs = SVC(kernel="poly", degree=2, gamma=1, coef0=1).fit(features, is_face)
+    reference = seconds(lambda: theirs.decision_function(features)) / len(features)
+    print(f"scikit-learn's decision_function: {1e6 * reference:.1f} us a window")
+    classifiers = {
+        "283 pixels": fit_patches(GRAY, SVM(), faces, others),
+        "PCA-20": fit_patches(reduced, svm, faces, others),
+    }
+    classifiers["100 terms"] = PatchClassifier(reduced, select_terms(svm, reduced.transform(patches), 100))
+    windows = len(windows_in_strip(open_pyramid(example).layout, 1, 0, 1))
+    for name, classifier in classifiers.items():
+        each = seconds(lambda c=classifier: WindowStage(c).run(open_pyramid(example), None, 0)) / windows
+        print(f"exact scan, {name}: {1e6 * each:.2f} us a window, {reference / each:.0f} times as fast")
+
+
+def against_exact(cmu):
+    shipped = facesieve.load("face-svm")
+    exact = replace(shipped, stages=shipped.stages[1:], stage_thresholds=shipped.stage_thresholds[:, 1:])
+    for name, detector in (("as shipped", shipped), ("exact scan", exact)):
+        detector.detect(cmu[0].image)
+        start = time.perf_counter()
+        recall = evaluate(detector, cmu, threads=1).recall_at
+        elapsed = time.perf_counter() - start
+        print(f"face-svm on CMU, {name}: {100 * recall[9]:.1f} at 9, {100 * recall[75]:.1f} at 75, {elapsed:.2f} s")
+    with tempfile.TemporaryDirectory() as folder:
+        Image.fromarray(np.tile(cmu[0].image, (40, 40))[:3000, :4000]).save(photo := Path(folder, "photo.jpg"))
+        exact.save(file := Path(folder, "exact.model"))
+        for name, model in (("as shipped", "face-svm"), ("exact scan", file)):
+            print(f"12 megapixels, {name}: {command('detect', photo, '--model', model)[1]:.0f} MB")
+
+
+if __name__ == "__main__":
+    data_folder = data_parser(__doc__).parse_args().data
+    images = read(data_folder / "test/cmu")
+    with threadpool_limits(1):
+        window_costs(data_folder, max(images[:20], key=lambda example: example.image.size))
+        heads = read_heads(data_folder / "heads/heads.npz")
+        print(f"rendering: {500 / seconds(lambda: heads.render(500)):.0f} faces a second at 50x50")
+    against_exact(images)
