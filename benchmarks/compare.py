@@ -34,6 +34,8 @@ class Row:
 def time_all(field: list[Entrant], examples: list[Example]) -> np.ndarray:
     """Milliseconds per 640x480 pixels. Entrants take turns on each image, so that drift hits all alike."""
     totals = np.zeros(len(field))
+    for entrant in field:
+        entrant.detect(examples[0].image)
     for example in track(examples, "timing", console=Console(stderr=True), auto_refresh=False):
         for index, entrant in enumerate(field):
             times = []

@@ -7,6 +7,7 @@ from pathlib import Path
 import cv2
 import dlib
 import numpy as np
+import onnx
 import onnxruntime
 
 import facesieve
@@ -64,7 +65,11 @@ def yunet_onnxruntime(file: Path, scale: float = 1.0) -> Detect:
 
 
 def yunet_opencv(file: Path) -> Detect:
-    detector = cv2.FaceDetectorYN.create(str(file), "", (320, 320), YUNET_SCORE, YUNET_IOU)
+    model = onnx.load(file)  # OpenCV wants a fixed input shape to start from, and then takes any.
+    for dimension, length in zip(model.graph.input[0].type.tensor_type.shape.dim, (1, 3, 320, 320), strict=True):
+        dimension.dim_value = length
+    weights, no_config = np.frombuffer(model.SerializeToString(), np.uint8), np.empty(0, np.uint8)
+    detector = cv2.FaceDetectorYN.create("onnx", weights, no_config, (320, 320), YUNET_SCORE, YUNET_IOU)
 
     def detect(gray: np.ndarray) -> Detections:
         detector.setInputSize(gray.shape[::-1])

@@ -89,6 +89,7 @@ class ComponentLearner:
         for_top = np.concatenate([np.arange(n) * 40 // n % 4 == 3 for n in (is_object.sum(), (~is_object).sum())])
         mosaic, self.part_errors = Mosaic(pixels, self.window), []
         parts = tuple(self._fit_part(plan, mosaic, keypoints, is_object, ~for_top) for plan in self.plans)
+        self.part_patches = int((~for_top).sum())
         self._held_out = pixels[for_top], is_object[for_top]
         self.stage = self.with_top(parts, positions=self.positions)
         return f"{is_object.sum():,} objects, {(~is_object).sum():,} negatives"

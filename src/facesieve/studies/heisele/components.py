@@ -14,7 +14,9 @@ def run(lab: Lab) -> Section:
         "Components",
         "All classifiers train on 2,429 frontal portraits, because CBCL has no landmarks, and on 12,000 random "
         "non-faces; a quarter of each is kept for the top classifier. Parts are searched for within two standard "
-        f"deviations of their mean place, at the scales 0.83, 1 and 1.21. {ON_CMU}",
+        f"deviations of their mean place, at the scales 0.83, 1 and 1.21. The whole face has the paper's "
+        "SVM; a part, which does not separate the classes, has C = 0.05 and features centred at 0.4. "
+        f"{ON_CMU}",
         [
             *roc_items("Figure 17", curves),
             claim("The whole face beats four parts", gain, curves[WHOLE].gain_over(curves[FOUR]), least=0),

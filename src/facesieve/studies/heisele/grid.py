@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from facesieve.arrays import Array
 from facesieve.evaluation.pictures import outline
 from facesieve.evaluation.report import Gallery, Section, Table
 from facesieve.studies.claims import Estimate, claim
@@ -18,7 +19,6 @@ def run(lab: Lab) -> Section:
     errors = 100 * np.array(learner.part_errors)
     mean = cut_windows(portraits.examples, portraits.objects, WINDOW, Jitter(), np.random.default_rng(0)).mean(0)
     cells = {plan.name: (plan.x, plan.y, *plan.features.shape) for plan in learner.plans}
-    rest = np.delete(errors, np.r_[_CHEEKS, _MOUTH]).mean()
     rows = [(f"{4 * row + 1} to {4 * row + 4}", *(f"{e:.1f}" for e in errors[4 * row :][:4])) for row in range(4)]
     return Section(
         "Sixteen cells",
@@ -30,10 +30,18 @@ def run(lab: Lab) -> Section:
                 claim(
                     f"The cells {where} err more",
                     "Points over the other ten",
-                    Estimate.exact(errors[cells].mean() - rest),
+                    _excess(errors, cells, learner.part_patches),
                     0,
                 )
                 for where, cells in (("on the cheeks (5, 8, 9, 12)", _CHEEKS), ("at the mouth (14, 15)", _MOUTH))
             ),
         ],
     )
+
+
+def _excess(errors: Array, cells: Array, patches: int) -> Estimate:
+    """Of these cells' mean error over that of the ten that the paper does not single out."""
+    groups = errors[cells], np.delete(errors, np.r_[_CHEEKS, _MOUTH])
+    excess = groups[0].mean() - groups[1].mean()
+    error = 1.96 * np.sqrt(sum((group * (100 - group)).mean() / (patches * len(group)) for group in groups))
+    return Estimate(excess, excess - error, excess + error)

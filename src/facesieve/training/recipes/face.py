@@ -37,11 +37,15 @@ def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
 
 
 def assemble(sieve: Sieve, screen: Verifier, judge: Verifier) -> Detector:
+    """The judge looks twice, the second time at the box that it corrected. Settings are from val/."""
+    first_look = replace(judge, thinning=OverlapMerge(0.6), carry=0.3)
+    second_look = replace(judge, thinning=OverlapMerge(0.4, blend_iou=0.5), carry=1.0)
     return Detector(
         WINDOW,
-        (replace(sieve, relief=0.3), screen, judge),
-        OverlapMerge(0.3, 0.7, 0.5),
-        np.array([[2.5, 0, -6], [1.3, -1, -6], [0, -2, -6]], np.float32),
+        (replace(sieve, relief=0.15), replace(screen, carry=0.2), first_look, second_look),
+        OverlapMerge(0.35, 0.7, 0.5),
+        np.array([[3, 0, -2, -12], [1.6, -1, -4, -12], [0.3, -1.8, -4, -12]], np.float32),
+        confidence_slope=0.5,
         label="face",
         landmark_names=LANDMARKS,
         description="Faces with five landmarks: a sieve and two small networks",
