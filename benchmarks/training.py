@@ -16,14 +16,14 @@ from facesieve.datasets.coco import read_coco
 from facesieve.evaluation import evaluate, summarise
 
 
-def train_dlib(examples, zoom, window_area):
-    """With the settings of dlib's own example, on all cores. `zoom` is the enlargement that it needs."""
+def train_dlib(examples, zoom):
+    """With the settings of dlib's own example, on all cores. `zoom` fits the objects to its 80x80 window."""
 
     def enlarged(gray):
         return dlib.resize_image(gray, float(zoom)) if zoom > 1 else gray
 
     options = dlib.simple_object_detector_training_options()
-    options.add_left_right_image_flips, options.C, options.detection_window_size = True, 5, window_area
+    options.add_left_right_image_flips, options.C = True, 5
     options.upsample_limit = 0
     boxes = [[dlib.rectangle(*(zoom * box - (0, 0, 1, 1)).astype(int).tolist()) for box in e.boxes] for e in examples]
     trained = dlib.train_simple_object_detector([enlarged(np.array(e.image)) for e in examples], boxes, options)
@@ -41,9 +41,9 @@ def timed(work):
     return work(), time.perf_counter() - start
 
 
-def compare(name, training, test, zoom, window_area, for_dlib=None):
+def compare(name, training, test, zoom, for_dlib=None):
     ours, our_seconds = timed(lambda: facesieve.train(training))
-    (plain, scored), their_seconds = timed(lambda: train_dlib(for_dlib or training, zoom, window_area))
+    (plain, scored), their_seconds = timed(lambda: train_dlib(for_dlib or training, zoom))
     images = [np.array(example.image) for example in test]
     theirs = [summarise(test, [scored(image, threshold) for image in images]) for threshold in (-0.5, 0.0)]
     for who, training_seconds, detect, (curve, usual) in (
@@ -100,8 +100,8 @@ if __name__ == "__main__":
     print(
         "| Set | Trainer | Training, s | ap50 | Found | False | Detecting, ms an image |\n|---|---|--:|--:|--:|--:|--:|"
     )
-    compare("faces_imglab", *faces, zoom=2, window_area=80 * 80)
-    compare("cars", *cars, zoom=1, window_area=80 * 32)
+    compare("faces_imglab", *faces, zoom=2)
+    compare("cars", *cars, zoom=2)
     # dlib aborts on boxes far from its window's shape.
     squarish = [e for e in cells[0][:70] if all(0.7 < (b[2] - b[0]) / (b[3] - b[1]) < 1.45 for b in e.boxes)]
-    compare("cells, WBC", cells[0][:70], cells[0][70:], zoom=1, window_area=80 * 80, for_dlib=squarish)
+    compare("cells, WBC", cells[0][:70], cells[0][70:], zoom=1, for_dlib=squarish)

@@ -147,7 +147,10 @@ def test_oriented_gradients_match_their_formula(rng):
     totals = np.pad(cells.sum(2), 1, mode="edge")
     around = sum(totals[y : y + 3, x : x + 4] for y in range(3) for x in range(3))
     shares = np.dstack([cells, cells[..., :8] + cells[..., 8:]]) * 27 / (around[..., None] + 27 * 36)
-    extras = np.sqrt(cells.sum(2)) / 30, patch.reshape(3, 6, 4, 6).mean((1, 3)) / 48
+    extras = (
+        (np.sqrt(cells.sum(2)) / 30).clip(max=1),
+        ((patch.reshape(3, 6, 4, 6).mean((1, 3)) - patch.mean()) / 64).clip(-0.8, 0.8),
+    )
     expected = np.dstack([np.sqrt(shares.clip(max=0.6)), *extras])
     np.testing.assert_allclose(OrientedGradients(4, 3, 6).transform(patch[None])[0], expected.ravel(), atol=0.02)
 

@@ -8,7 +8,7 @@ import numpy as np
 from facesieve.arrays import Array, Bytes, Floats
 from facesieve.features.base import Features
 from facesieve.kernels.compiler import kernel
-from facesieve.kernels.simd import load, minimum, multiply_add, square_root, store
+from facesieve.kernels.simd import load, maximum, minimum, multiply_add, square_root, store
 
 _BINS = 16  # Signed directions: one vector of floats.
 _PER_CELL = _BINS + _BINS // 2 + 2
@@ -18,7 +18,8 @@ _CLIP = 0.6
 
 @dataclass(frozen=True, eq=False)
 class OrientedGradients(Features, kind="oriented-gradients"):
-    """For each cell of a patch: 16 signed directions, 8 unsigned ones, its amount of gradient, and its gray.
+    """For each cell of a patch: 16 signed directions, 8 unsigned ones, its amount of gradient, and its shade against the
+    patch's mean.
 
     Gradients are shared between neighbouring directions and cells. A cell's histogram is divided by the
     gradient around it, clipped, and square-rooted.
@@ -54,65 +55,79 @@ def _tables() -> tuple[Bytes, Floats]:
     down, across = np.indices((2 * _LARGEST + 1,) * 2) - _LARGEST
     directions = np.rint(np.arctan2(down, across) / (2 * np.pi) * 256).astype(int) % 256
     apart = (np.arange(256)[:, None] * _BINS / 256 - np.arange(_BINS) + _BINS / 2) % _BINS - _BINS / 2
-    return directions.astype(np.uint8), np.maximum(1 - np.abs(apart) / 1.5, 0).astype(np.float32)
+    return directions.astype(np.uint8).ravel(), np.maximum(1 - np.abs(apart) / 1.5, 0).astype(np.float32)
 
 
 @kernel
 def _describe(patches: Bytes, cell: int, directions: Bytes, shares: Floats, out: Floats) -> None:
-    count, height, width = patches.shape
-    rows, columns = out.shape[1], out.shape[2]
     # A border of cells takes what falls off the edge.
-    histograms = np.empty((rows + 2, columns + 2, _BINS), np.float32)
-    line, totals = np.empty((columns + 2, _BINS), np.float32), np.empty((rows + 2, columns + 2), np.float32)
-    zero = load(shares, 0, _BINS) * 0
-    for n in range(count):
-        patch = patches[n]
-        for i in range(totals.size):
-            store(histograms, i * _BINS, zero)
-        for y in range(height):
-            above, here, below = patch[max(y - 1, 0)], patch[y], patch[min(y + 1, height - 1)]
-            carried = zero
-            for column in range(columns + 1):
-                near, far, first = carried, zero, column * cell - cell // 2
-                for x in range(max(first, 0), min(first + cell, width)):
-                    across = np.int64(here[min(x + 1, width - 1)]) - np.int64(here[max(x - 1, 0)])
-                    down = np.int64(below[x]) - np.int64(above[x])
-                    vote = load(shares, _BINS * np.int64(directions[down + _LARGEST, across + _LARGEST]), _BINS)
-                    strength = np.sqrt(np.float32(across * across + down * down))
-                    onward = strength * np.float32(x - first + 0.5) / np.float32(cell)
-                    near, far = multiply_add(near, vote, strength - onward), multiply_add(far, vote, onward)
-                store(line, column * _BINS, near)
-                carried = far
-            upper, downward = (y + cell // 2) // cell, ((y + cell // 2) % cell + 0.5) / cell
-            for column in range(1, columns + 1):
-                for row, share in ((upper, 1 - downward), (upper + 1, downward)):
-                    at = (row * (columns + 2) + column) * _BINS
-                    store(
-                        histograms,
-                        at,
-                        multiply_add(load(histograms, at, _BINS), load(line, column * _BINS, _BINS), share),
-                    )
-        for row in range(1, rows + 1):
-            for column in range(1, columns + 1):
-                amount = np.float32(0)
-                for i in range(_BINS):
-                    amount += histograms[row, column, i]
-                totals[row, column] = amount
+    histograms = np.empty((out.shape[1] + 2, out.shape[2] + 2, _BINS), np.float32)
+    for n in range(len(patches)):
+        _fill_histograms(patches[n], cell, directions, shares, histograms)
+        _normalise(patches[n], cell, histograms, out[n])
+
+
+@kernel
+def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats, histograms: Floats) -> None:
+    (height, width), columns, half = patch.shape, histograms.shape[1] - 2, cell // 2
+    # Rows are padded by half a cell without gradient, so that each run between two cell centres is whole.
+    strengths, gradients = np.zeros(width + cell, np.float32), np.zeros(width + cell, np.uint32)
+    inner_strengths, inner_gradients = strengths[half:], gradients[half:]
+    line = np.empty(width + 2, np.uint8)
+    onward = (np.arange(cell, dtype=np.float32) + np.float32(0.5)) / np.float32(cell)
+    histograms[:] = 0
+    zero = load(histograms, 0, _BINS)
+    for y in range(height):
+        above, here, below = patch[max(y - 1, 0)], patch[y], patch[min(y + 1, height - 1)]
+        line[0], line[-1] = here[0], here[-1]
+        for x in range(width):
+            line[x + 1] = here[x]
+        for x in range(width):
+            across, down = np.int32(line[x + 2]) - np.int32(line[x]), np.int32(below[x]) - np.int32(above[x])
+            inner_strengths[x] = np.sqrt(np.float32(np.int32(across * across + down * down)))
+            inner_gradients[x] = (down + _LARGEST) * (2 * _LARGEST + 1) + across + _LARGEST
+        upper, downward = (y + half) // cell * (columns + 2), onward[(y + half) % cell]
+        carried = zero
+        for column in range(columns + 1):
+            whole = far = zero
+            for step in range(cell):
+                at = np.uint64(column * cell + step)
+                vote = load(shares, _BINS * np.int64(directions[gradients[at]]), _BINS) * strengths[at]
+                whole, far = whole + vote, multiply_add(far, vote, onward[step])
+            total, carried = carried + whole - far, far
+            first, second = (upper + column) * _BINS, (upper + columns + 2 + column) * _BINS
+            store(histograms, first, multiply_add(load(histograms, first, _BINS), total, np.float32(1) - downward))
+            store(histograms, second, multiply_add(load(histograms, second, _BINS), total, downward))
+
+
+@kernel
+def _normalise(patch: Bytes, cell: int, histograms: Floats, out: Floats) -> None:
+    rows, columns, _ = out.shape
+    totals, sums = np.zeros((rows, columns), np.float32), np.zeros((rows, patch.shape[1]), np.int32)
+    for y in range(len(patch)):
+        line, pixels = sums[y // cell], patch[y]
+        for x in range(len(line)):
+            line[x] += pixels[x]
+    for i in range(_BINS):
         for row in range(rows):
             for column in range(columns):
-                around = gray = 0.0
-                for y in range(row, row + 3):
-                    for x in range(column, column + 3):
-                        around += totals[min(max(y, 1), rows), min(max(x, 1), columns)]
-                for y in range(row * cell, row * cell + cell):
-                    for x in range(column * cell, column * cell + cell):
-                        gray += patch[y, x]
-                gain = 27 / (around + 27 * cell * cell)
-                source = ((row + 1) * (columns + 2) + column + 1) * _BINS
-                target = ((n * rows + row) * columns + column) * _PER_CELL
-                store(out, target, square_root(minimum(load(histograms, source, _BINS) * gain, _CLIP)))
-                unsigned = load(histograms, source, 8) + load(histograms, source + 8, 8)
-                store(out, target + _BINS, square_root(minimum(unsigned * gain, _CLIP)))
-                # Normalising hides contrast and shade, which for some objects are the best signs.
-                out[n, row, column, _PER_CELL - 2] = 0.2 * np.sqrt(totals[row + 1, column + 1]) / cell
-                out[n, row, column, _PER_CELL - 1] = gray / (cell * cell * 48)
+                totals[row, column] += histograms[row + 1, column + 1, i]
+    mean = sums.sum() / patch.size
+    for row in range(rows):
+        above, here, below = totals[max(row - 1, 0)], totals[row], totals[min(row + 1, rows - 1)]
+        for column in range(columns):
+            around = gray = 0.0
+            for x in (max(column - 1, 0), column, min(column + 1, columns - 1)):
+                around += above[x] + here[x] + below[x]
+            for step in range(cell):
+                gray += sums[row, column * cell + step]
+            gain = 27 / (around + 27 * cell * cell)
+            source, target = ((row + 1) * (columns + 2) + column + 1) * _BINS, (row * columns + column) * _PER_CELL
+            signed = maximum(load(histograms, source, _BINS), 0)
+            unsigned = maximum(load(histograms, source, 8) + load(histograms, source + 8, 8), 0)
+            store(out, target, square_root(minimum(signed * gain, _CLIP)))
+            store(out, target + _BINS, square_root(minimum(unsigned * gain, _CLIP)))
+            # Normalising hides contrast and shade, which for some objects are the best signs.
+            # They are bounded, or a glare brighter than anything in training could outvote the shape.
+            out[row, column, _PER_CELL - 2] = min(0.2 * np.sqrt(max(here[column], 0)) / cell, 1)
+            out[row, column, _PER_CELL - 1] = min(max((gray / (cell * cell) - mean) / 64, -0.8), 0.8)

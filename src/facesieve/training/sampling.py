@@ -43,6 +43,10 @@ class Places:
     def __getitem__(self, index: Array | slice) -> Self:
         return type(self)(*(array[index] for array in vars(self).values()))
 
+    def distinct(self) -> int:
+        """How many objects there are, however often each is listed."""
+        return len(np.unique(np.column_stack([self.images, self.boxes]), axis=0))
+
     def draw(self, count: int, rng: np.random.Generator) -> Self:
         return self[draw_by_weight(self.weights, count, rng)]
 

@@ -30,7 +30,7 @@ class TemplateLearner:
     features: Features
     thinning: MergeRule
     most: int = 3000  # Candidates to look at in an image.
-    C: float = 0.003
+    C: float = 0.001
     alpha: float = 0.02  # For each patch.
     template: Template | None = field(default=None, init=False)
 

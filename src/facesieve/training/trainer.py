@@ -165,8 +165,10 @@ def _fit(
         sieve = train_sieve(job)
         lenient = sieve_thresholds(sieve, job.framed(), chosen.min_size)
         stages = recipe.train(job, sieve, lenient[-1])
-        thresholds = np.array([(threshold, *recipe.thresholds) for threshold in lenient], np.float32)
-        prior = recipe.unit, -recipe.unit * recipe.boundary
+        # What a stage carries over from the sieve's threshold is no evidence, so it raises the bars.
+        carried = np.outer(lenient, np.cumprod([1, *(s.carry if isinstance(s, Refiner) else 0 for s in stages)]))
+        thresholds = (carried + (0, *recipe.thresholds)).astype(np.float32)
+        prior = recipe.unit, -recipe.unit * (recipe.boundary + float(carried[1, -1]))
         detectors.append(
             Detector(chosen.window, (sieve, *stages), recipe.merge, thresholds, *prior, min_size=chosen.min_size)
         )

@@ -44,7 +44,7 @@ class Job:
 
     def size(self, each: int, least: int, most: int) -> int:
         """A number of patches that grows with the objects."""
-        return int(np.clip(each * len(np.unique(self.course.objects.boxes, axis=0)), least, most))
+        return int(np.clip(each * self.course.objects.distinct(), least, most))
 
     def jitter(self, shift: float, scale: float) -> Jitter:
         return replace(self.plan.jitter, shift=shift, scale=scale, stretch=0.05, roll=5)
@@ -91,14 +91,18 @@ def _crop(job: Job, box_side: float, multiple: int) -> Frame:
 
 
 def _template(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    frame, count = _crop(job, 48, _CELL), job.size(40, 1000, 10_000)
+    frame, count = _crop(job, 48, _CELL), job.size(40, 800, 10_000)
     features = OrientedGradients(frame.width // _CELL, frame.height // _CELL, _CELL)
     learner = TemplateLearner((sieve,), (threshold,), frame, features, OverlapMerge(0.6))
-    schedule = job.schedule(3, count, count, job.jitter(0.05, 0.09), later=count // 2)
+    background = max(count, 1000)
+    schedule = job.schedule(3, count, background, job.jitter(0.04, 0.072), later=background // 2)
+    # Blur would take away the fine edges that a few examples are known by.
+    sharp = replace(schedule.object_changes, degradation=replace(_DEGRADATION, blur=0.05))
+    schedule = replace(schedule, object_changes=sharp)
     template = bootstrap("template", learner, schedule, job.course).template
     assert template
     # The second look is at the box that the first corrected, and all three opinions count.
-    return replace(template, carry=0.2), replace(template, carry=0.5)
+    return replace(template, carry=0.2), replace(template, carry=0.25)
 
 
 def _network(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
@@ -152,7 +156,7 @@ def _svm(kernel: Kernel, c: float) -> Recipe:
 
 
 RECIPES = {
-    "default": Recipe(_template, 3, (-0.7, -3.0), 3, boundary=1.0),
+    "default": Recipe(_template, 3, (-0.7, -3.0), 3, boundary=0.6),
     "network": Recipe(_network, 4, (-8.0,), 1),
     "svm": _svm("quadratic", 0.01),
     "svm-linear": _svm("linear", 0.1),
