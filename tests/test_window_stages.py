@@ -153,3 +153,6 @@ def test_rowleys_rule_keeps_centroids_and_drops_strays_and_overlaps():
     np.testing.assert_allclose(centres(merged.boxes), [[1, 1], [100, 0]])
     assert merged.scores.tolist() == [3, 1.5]
     assert len(replace(rule, min_count=3).merge(candidates)) == 1
+    np.testing.assert_allclose(
+        replace(rule, count_weight=2).merge(candidates).scores, [3, 1.5] + 2 * np.log([3, 2]), 1e-6
+    )

@@ -18,8 +18,7 @@ _CLIP = 0.6
 
 @dataclass(frozen=True, eq=False)
 class OrientedGradients(Features, kind="oriented-gradients"):
-    """For each cell of a patch: 16 signed directions, 8 unsigned ones, its amount of gradient, and its shade against the
-    patch's mean.
+    """For each cell: 16 signed directions, 8 unsigned ones, its amount of gradient, and its relative shade.
 
     Gradients are shared between neighbouring directions and cells. A cell's histogram is divided by the
     gradient around it, clipped, and square-rooted.

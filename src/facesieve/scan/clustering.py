@@ -23,8 +23,8 @@ class _Counting(MergeRule):
         self.require_number("scale_ratio", 1, 16)
         self.require_number("min_count", 1, 100, whole=True)
 
-    def _survey(self, candidates: Candidates, *, maxima_only: bool) -> tuple[Candidates, Floats, Floats]:
-        """Candidates with enough neighbours, the best scores among those, and their mean box."""
+    def _survey(self, candidates: Candidates, *, maxima_only: bool) -> tuple[Candidates, Floats, Array]:
+        """Candidates with enough neighbours, the best scores among those, and their summed boxes and count."""
         candidates = candidates[np.argsort(-candidates.scores, kind="stable")]
         best = np.full((len(candidates), self.min_count), -np.inf, np.float32)
         sums = np.zeros((len(candidates), 5))
@@ -32,7 +32,7 @@ class _Counting(MergeRule):
         limits = float(self.reach), float(self.scale_ratio), maxima_only
         _survey(candidates.boxes, candidates.scores, top_down, nearby, *limits, best, sums)
         enough = np.flatnonzero(np.isfinite(best[:, -1]))
-        return candidates[enough], best[enough], (sums[enough, :4] / sums[enough, 4:]).astype(np.float32)
+        return candidates[enough], best[enough], sums[enough]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,18 +57,23 @@ class MaximumMerge(_Counting, kind="maximum-merge"):
 class ClusterMerge(_Counting, kind="cluster-merge"):
     """Rowley et al.: the centroids of places with enough detections, less those that overlap a stronger one.
 
-    A place's strength is the mean of its `min_count` best scores.
+    A place's strength is the mean of its `min_count` best scores, plus `count_weight` times the logarithm of
+    its number of detections. Votes need that term, because many places get all of them.
     """
 
     max_iou: float = 0.15
+    count_weight: float = 0.0
 
     def check(self) -> None:
         super().check()
         self.require_number("max_iou", 0.05, 1)
+        self.require_number("count_weight", 0, 1000)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        kept, best, centroids = self._survey(candidates, maxima_only=False)
-        return OverlapMerge(self.max_iou, 0.7).merge(Candidates(centroids, best.mean(1), kept.keypoints))
+        kept, best, sums = self._survey(candidates, maxima_only=False)
+        centroids = (sums[:, :4] / sums[:, 4:]).astype(np.float32)
+        strengths = best.mean(1) + (self.count_weight * np.log(sums[:, 4])).astype(np.float32)
+        return OverlapMerge(self.max_iou, 0.7).merge(Candidates(centroids, strengths, kept.keypoints))
 
 
 @kernel

@@ -15,7 +15,7 @@ from facesieve.training.window_learner import Search, VotingLearner, WindowLearn
 JITTER = Jitter(shift=0.2 / 27, scale=0.04, roll=2)
 """Cut off at 2.5 deviations, this is half a pixel, 10% and 5 degrees."""
 
-MERGE = ClusterMerge(reach=0.12, scale_ratio=1.5, min_count=2)
+MERGE = ClusterMerge(reach=0.12, scale_ratio=1.5, min_count=2, count_weight=0.2)
 
 # The paper gives none of these; they are chosen on the study's validation split.
 LEARNERS: dict[str, Classifier] = {

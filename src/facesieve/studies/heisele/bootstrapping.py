@@ -20,8 +20,9 @@ def run(lab: Lab) -> Section:
     rates = [f"{curve.rate_at(0.8, curve.faces):.1e}" for curve in curves.values()]
     return Section(
         "Bootstrapping",
-        "A degree-2 SVM on CBCL's faces and 19,932 random non-faces, and after three rounds that add the 7,065 "
-        f"worst that a sample of windows holds. At 80% found, the paper's rate falls from 6e-06 to 2e-06. {ON_CMU}",
+        "A degree-2 SVM on CBCL's faces and 19,932 random non-faces, and after three rounds that add the worst of a "
+        f"sample of windows, which makes {len(learner.background):,} (the paper: 26,997). "
+        f"At 80% found, the paper's rate falls from 6e-06 to 2e-06. {ON_CMU}",
         [
             *roc_items("Figure 12", curves, rate_at_80_percent_found=rates),
             claim("Bootstrapping cuts false positives threefold, or more", "Factor at 80% found", cut, least=3),

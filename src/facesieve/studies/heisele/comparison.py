@@ -12,6 +12,7 @@ from facesieve.studies.cmu import detect_all, read_cmu
 from facesieve.studies.heisele.setting import MAX_SIZE, MIN_SIZE, WINDOW, bootstrapped, cbcl, course
 from facesieve.studies.lab import Lab
 from facesieve.training.patches import Jitter, cut_windows
+from facesieve.training.window_learner import Search
 
 # Percent found and false positives: on the 23-image subset, and on the whole set.
 _PAPER = {"Heisele et al., strict": ((84.7, 11), (85.6, 9)), "Heisele et al., lenient": ((90.4, 26), (89.9, 75))}
@@ -31,10 +32,12 @@ def chapter_six(lab: Lab) -> Detector:
     real = cut_windows(more.examples, more.objects, WINDOW, Jitter(), rng)
     changes = Jitter(stretch=0.04, roll=0.8, mirror=MIRROR)
     virtual = cut_windows(more.examples, more.objects.draw(4225 // share, rng), WINDOW, changes, rng)
-    learner = bootstrapped(lab, "chapter-6", np.concatenate([given, real, virtual]), lab.size(6, 2), added=16_288)
+    # False positives grow rare, so each round takes the worst of a large sample, up to the margin.
+    search = Search(share=lab.size(0.016, 0.005), threshold=-1, greed=8, climb=1)
+    learner = bootstrapped(lab, "chapter-6", np.concatenate([given, real, virtual]), lab.size(6, 2), 16_288, search)
     thresholds = np.full((3, 1), -0.7, np.float32)
     stages, merge = (learner.stages[-1],), MaximumMerge.for_window(WINDOW)
-    description = "The whole-face SVM of Heisele, Poggio and Pontil, by the recipe of their chapter 6"
+    description = f"{len(learner.objects):,} faces and {len(learner.background):,} non-faces"
     return Detector(WINDOW, stages, merge, thresholds, min_size=MIN_SIZE, label="face", description=description)
 
 
@@ -62,7 +65,8 @@ def run(lab: Lab) -> Section:
     )
     return Section(
         "The whole detector",
-        "Chapter 6's recipe has 10,038 faces and 36,220 non-faces after six rounds, scans 14 scales pixel by pixel, "
+        f"Chapter 6's recipe has {recipe.description} after six rounds (the paper: 10,038 and 36,220), "
+        "scans 14 scales pixel by pixel, "
         "and uses both heuristics. The other rows with a year are as the paper reports them. The paper's sets are "
         "23 images with 155 faces, and 118 with 479, which it does not name; ours leave out the images of drawn "
         "faces from the larger set, and ignore a few real faces that the published list misses. It gives no "

@@ -34,6 +34,7 @@ MAX_SIZE = MIN_SIZE * SCALE_STEP**13.5
 
 GRAY = EqualisedGray(face_mask())
 RANDOM_NON_FACES = 19_932
+_SEARCH = Search(share=0.005, threshold=-0.8, greed=8, climb=1)
 
 ON_PATCHES = "Training and testing use the CBCL patches."
 ON_CMU = (
@@ -81,9 +82,8 @@ def course(lab: Lab, faces: int = 0, max_error: float = 0.04) -> Course:
     return replace(background, examples=examples, objects=aligned[chosen])
 
 
-def bootstrapped(lab: Lab, name: str, faces: Bytes, rounds: int, added: int) -> WindowLearner:
+def bootstrapped(lab: Lab, name: str, faces: Bytes, rounds: int, added: int, search: Search = _SEARCH) -> WindowLearner:
     """A degree-2 SVM on random non-faces, and after each of `rounds` that add up to `added` in all."""
-    search = Search(share=0.005, threshold=-0.8, greed=8, climb=1)
     learner = WindowLearner(WINDOW, GRAY, SVM(warm_start=True), search, given_objects=faces)
     share = lab.size(1, 4)
     later = added // max(rounds, 1) // share
