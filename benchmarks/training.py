@@ -20,7 +20,7 @@ def train_dlib(examples, zoom):
     """With the settings of dlib's own example, on all cores. `zoom` fits the objects to its 80x80 window."""
 
     def enlarged(gray):
-        return dlib.resize_image(gray, float(zoom)) if zoom > 1 else gray
+        return dlib.resize_image(gray, zoom * gray.shape[0], zoom * gray.shape[1]) if zoom > 1 else gray
 
     options = dlib.simple_object_detector_training_options()
     options.add_left_right_image_flips, options.C = True, 5

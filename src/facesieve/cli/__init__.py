@@ -1,5 +1,7 @@
 """The command line: one module a command, each a thin layer over the library."""
 
+import atexit
+import gc
 import logging
 import sys
 from typing import Annotated
@@ -36,6 +38,9 @@ def _options(
 
 
 def main() -> None:
+    # Numba leaves many objects that live for ever, and collecting among them is a fifth of a short run.
+    gc.freeze()
+    atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("facesieve").setLevel(logging.INFO)
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
