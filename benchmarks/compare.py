@@ -60,7 +60,8 @@ def measure(field: list[Entrant], data: Path) -> list[Row]:
             crops.recall,
             min(crops.recall_by_group.values()),
         )
-        rows.append(Row(entrant, milliseconds, *accuracy, on_cmu.median_landmark_error))
+        has_landmarks = entrant.family != "face-components"  # Its five points are other ones.
+        rows.append(Row(entrant, milliseconds, *accuracy, on_cmu.median_landmark_error if has_landmarks else None))
     return rows
 
 

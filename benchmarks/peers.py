@@ -81,7 +81,12 @@ def yunet_opencv(file: Path) -> Detect:
 
 
 def cascade(file: str, neighbours: int) -> Detect:
-    classifier = cv2.CascadeClassifier(file)
+    text = Path(file).read_text().replace("featuhreParams", "featureParams")  # A typo in scikit-image's copy.
+    storage, classifier = (
+        cv2.FileStorage(text, cv2.FILE_STORAGE_READ | cv2.FILE_STORAGE_MEMORY),
+        cv2.CascadeClassifier(),
+    )
+    classifier.read(storage.getFirstTopLevelNode())
 
     def detect(gray: np.ndarray) -> Detections:
         boxes, votes = classifier.detectMultiScale2(gray, 1.1, neighbours)

@@ -19,6 +19,8 @@ from facesieve.scan.stage import Candidates, Stage, run_stages
 from facesieve.training.patches import Frame, Patches
 from facesieve.training.window_learner import labelled
 
+_MOST_BACKGROUND = 6000  # LIBLINEAR takes 24 bytes for each feature of each patch.
+
 
 @dataclass
 class TemplateLearner:
@@ -55,12 +57,13 @@ class TemplateLearner:
             self._corrections = self._fit_corrections(objects)
         else:
             self._background = np.concatenate([self._background, self.features.transform(background.pixels)])
+            hardest = np.argsort(-self._background @ self.template.matrix[:, SCORE], kind="stable")
+            self._background = self._background[np.sort(hardest[:_MOST_BACKGROUND])]
         features, is_object = labelled(self._objects, self._background)
         middle = features.mean(0)
+        features -= middle
         with warnings.catch_warnings(category=ConvergenceWarning, action="ignore"):
-            svm = LinearSVC(C=self.C, dual=True, tol=0.05, max_iter=200, random_state=0).fit(
-                features - middle, is_object
-            )
+            svm = LinearSVC(C=self.C, dual=True, tol=0.05, max_iter=200, random_state=0).fit(features, is_object)
         matrix = np.column_stack([svm.coef_[0], self._corrections[:-1]]).astype(np.float32)
         offsets = np.r_[svm.intercept_ - svm.coef_[0] @ middle, self._corrections[-1]].astype(np.float32)
         keypoints = (len(offsets) - 5) // 2

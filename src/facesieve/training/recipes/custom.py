@@ -91,7 +91,7 @@ def _crop(job: Job, box_side: float, multiple: int) -> Frame:
 
 
 def _template(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    frame, count = _crop(job, 48, _CELL), job.size(40, 800, 6000)
+    frame, count = _crop(job, 48, _CELL), job.size(40, 800, 4000)
     features = OrientedGradients(frame.width // _CELL, frame.height // _CELL, _CELL)
     learner = TemplateLearner((sieve,), (threshold,), frame, features, OverlapMerge(0.6))
     background = max(count, 1000)
