@@ -94,7 +94,7 @@ def plot(rows: list[Row], path: Path) -> None:
     axes.set(xscale="log", xlabel="milliseconds per 640x480 pixels, one thread", ylabel="WIDER FACE ap35")
     axes.set_title("facesieve (red) and its peers on gray images; YuNet does better on colour", size=10)
     axes.xaxis.set_major_formatter(ScalarFormatter())
-    axes.margins(0.13, 0.1)
+    axes.margins(0.16, 0.1)
     axes.grid(alpha=0.3)
     figure.savefig(path, dpi=120)
 

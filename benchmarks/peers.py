@@ -17,7 +17,7 @@ from facesieve.geometry import from_centres, from_xywh
 Detect = Callable[[np.ndarray], Detections]
 
 REFERENCE = "YuNet-s, ONNX Runtime"
-YUNET_SCORE, YUNET_IOU = 0.3, 0.3
+YUNET_SCORE, YUNET_WEAK_SCORE, YUNET_IOU = 0.3, 0.05, 0.3
 
 cv2.setNumThreads(1)
 
@@ -34,7 +34,7 @@ def _detections(boxes, scores, landmarks=None) -> Detections:
     return Detections(np.reshape(boxes, (-1, 4)), np.ravel(scores), landmarks)
 
 
-def yunet_onnxruntime(file: Path, scale: float = 1.0) -> Detect:
+def yunet_onnxruntime(file: Path, scale: float = 1.0, score: float = YUNET_SCORE) -> Detect:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
@@ -51,7 +51,7 @@ def yunet_onnxruntime(file: Path, scale: float = 1.0) -> Detect:
         found = []
         for stride in (8, 16, 32):
             squared = (outputs[f"cls_{stride}"] * outputs[f"obj_{stride}"]).ravel()
-            chosen = np.flatnonzero(squared >= YUNET_SCORE**2)
+            chosen = np.flatnonzero(squared >= score**2)
             cells = np.column_stack(np.divmod(chosen, blob.shape[3] // stride)[::-1])
             raw, points = outputs[f"bbox_{stride}"][0, chosen], outputs[f"kps_{stride}"][0, chosen]
             boxes = from_centres(cells + raw[:, :2], np.exp(raw[:, 2:])) * (stride / scale)
@@ -64,12 +64,12 @@ def yunet_onnxruntime(file: Path, scale: float = 1.0) -> Detect:
     return detect
 
 
-def yunet_opencv(file: Path) -> Detect:
+def yunet_opencv(file: Path, score: float = YUNET_SCORE) -> Detect:
     model = onnx.load(file)  # OpenCV wants a fixed input shape to start from, and then takes any.
     for dimension, length in zip(model.graph.input[0].type.tensor_type.shape.dim, (1, 3, 320, 320), strict=True):
         dimension.dim_value = length
     weights, no_config = np.frombuffer(model.SerializeToString(), np.uint8), np.empty(0, np.uint8)
-    detector = cv2.FaceDetectorYN.create("onnx", weights, no_config, (320, 320), YUNET_SCORE, YUNET_IOU)
+    detector = cv2.FaceDetectorYN.create("onnx", weights, no_config, (320, 320), score, YUNET_IOU)
 
     def detect(gray: np.ndarray) -> Detections:
         detector.setInputSize(gray.shape[::-1])
@@ -105,6 +105,10 @@ def dlib_hog(threshold: float) -> Detect:
     return detect
 
 
+def yunet(name: str, family: str, runner: Callable[..., Detect], *arguments) -> Entrant:
+    return Entrant(name, family, runner(*arguments), runner(*arguments, score=YUNET_WEAK_SCORE))
+
+
 def ours(name: str, model: str, effort: str = "balanced") -> Entrant:
     detector = facesieve.load(model)
     return Entrant(
@@ -123,10 +127,10 @@ def entrants(data: Path, model: str = "face") -> list[Entrant]:
     return [
         *(ours(f"facesieve, {effort}", model, effort) for effort in ("fast", "balanced", "thorough")),
         *(ours(name, name) for name in ("face-svm", "face-components", "face-snow")),
-        Entrant(REFERENCE, "YuNet-s", yunet_onnxruntime(small)),
-        *(Entrant(f"YuNet-s, scaled by {s}", "YuNet-s", yunet_onnxruntime(small, s)) for s in (0.7, 0.5)),
-        Entrant("YuNet-n, ONNX Runtime", "YuNet-n", yunet_onnxruntime(large)),
-        Entrant("YuNet-n, OpenCV", "YuNet-n, OpenCV", yunet_opencv(large)),
+        yunet(REFERENCE, "YuNet-s", yunet_onnxruntime, small),
+        *(yunet(f"YuNet-s, scaled by {s}", "YuNet-s", yunet_onnxruntime, small, s) for s in (0.7, 0.5)),
+        yunet("YuNet-n, ONNX Runtime", "YuNet-n", yunet_onnxruntime, large),
+        yunet("YuNet-n, OpenCV", "YuNet-n, OpenCV", yunet_opencv, large),
         Entrant("OpenCV Haar", "Haar", cascade(haar, 3), cascade(haar, 1)),
         Entrant("OpenCV LBP", "LBP", cascade(lbp, 3), cascade(lbp, 1)),
         Entrant("dlib HOG", "dlib", dlib_hog(0), dlib_hog(-0.5)),
