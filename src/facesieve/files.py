@@ -1,9 +1,8 @@
 """Writing a file without ever leaving half of one."""
 
-import contextlib
 import os
 import uuid
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from pathlib import Path
 
 from facesieve.errors import FacesieveError, OptionError, cause_of
@@ -13,24 +12,16 @@ PathLike = str | os.PathLike[str]
 
 def write_file(path: PathLike, content: bytes, error_type: type[FacesieveError] = FacesieveError) -> None:
     """Write all of `content` or nothing, making folders as needed."""
+    scratch = Path(path).parent / f".facesieve-{uuid.uuid4().hex}.tmp"
     try:
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with replacing(path) as scratch:
+        scratch.parent.mkdir(parents=True, exist_ok=True)
+        try:
             scratch.write_bytes(content)
+            scratch.replace(path)
+        finally:
+            scratch.unlink(missing_ok=True)
     except OSError as error:
         raise error_type(f"{path}: {cause_of(error)}") from error
-
-
-@contextlib.contextmanager
-def replacing(path: PathLike) -> Iterator[Path]:
-    """Yield a scratch path that takes the place of `path` if the block ends well."""
-    path = Path(path)
-    scratch = path.with_name(f".facesieve-{uuid.uuid4().hex}.tmp")
-    try:
-        yield scratch
-        scratch.replace(path)
-    finally:
-        scratch.unlink(missing_ok=True)
 
 
 def check_output(path: Path, inputs: Iterable[Path]) -> None:
