@@ -120,7 +120,7 @@ def test_partly_labelled_images_are_not_mined(faces, rng):
     assert evaluate(detector, smileys(rng, 15), threshold=None).recall > 0.85
 
 
-def test_one_image_trains_and_says_when_negatives_run_out(faces, caplog):
+def test_one_image_trains_and_shows_the_time_left(faces, caplog):
     with caplog.at_level(logging.INFO, "facesieve"):
         detector = facesieve.train(faces[:1])
     assert len(detector.detect(faces[0].image)) == 1

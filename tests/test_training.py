@@ -118,6 +118,18 @@ def test_training_needs_background(course):
         bootstrap("sieve", sieve_learner(), SCHEDULE, replace(course, examples=partly_labelled))
 
 
+class NeverFooled(SieveLearner):
+    def suspects(self, pyramid, rng):
+        return super().suspects(pyramid, rng)[: None if self.sieve is None else 0]
+
+
+def test_training_stops_and_says_so_when_the_negatives_run_out(course, caplog):
+    with caplog.at_level("INFO", "facesieve"):
+        sieve = bootstrap("sieve", sieve_learner(NeverFooled), SCHEDULE, course).sieve
+    assert len(sieve.tables) == 8
+    assert "the negatives ran out after round 1" in caplog.text
+
+
 def test_calibration_recovers_the_true_odds(rng):
     scores = rng.normal(0, 3, 20_000)
     assert fit_confidence(scores, rng.random(20_000) < expit(0.7 * scores - 1)) == pytest.approx((0.7, -1), abs=0.06)
