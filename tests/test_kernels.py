@@ -1,5 +1,7 @@
 """Each kernel against a plain formula. test_portability.py runs this file again for other CPUs."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from builders import random_network, random_sieve, texture
@@ -11,10 +13,10 @@ from scipy import ndimage
 from facesieve.classifiers import sieve as sieve_module
 from facesieve.classifiers.verifier import Verifier, encode_targets
 from facesieve.features.channels import patch_channels
-from facesieve.features.crops import crop_boxes, normalise_all
+from facesieve.features.crops import crop_candidates, normalise_all
 from facesieve.geometry import centres, from_centres
 from facesieve.scan.pyramid import MARGIN, Pyramid, Window
-from facesieve.scan.resample import resample
+from facesieve.scan.resample import resample, resample_turned
 from facesieve.scan.stage import Candidates
 
 WINDOW = Window(24, 24, 16, 20)
@@ -62,11 +64,12 @@ def plain_sieve(sieve, pyramid, threshold):
         codes = ((cells[..., 0] > cells[..., 1] + sieve.margins) << np.arange(4)).sum(-1)
         running = sieve.tables[np.arange(len(sieve.tables)), codes].cumsum(-1)[..., 7::8] / 32
         scores = np.where((running >= sieve.floors + sieve.slopes * threshold).all(-1), running[..., -1], -999)
+        scores = scores[:: sieve.row_step]
         ranked = scores - 1e-9 * np.arange(scores.size).reshape(scores.shape)
         peaks = (ranked == ndimage.maximum_filter(ranked, 3, mode="constant", cval=-9999)) & (scores > -999)
         y, x = np.nonzero(peaks)
         scale = pyramid.layout.scales[level]
-        found.append(np.column_stack([(2 * x + 2) / scale, (2 * y + 2) / scale, scores[peaks]]))
+        found.append(np.column_stack([(2 * x + 2) / scale, (2 * sieve.row_step * y + 2) / scale, scores[peaks]]))
     return np.concatenate(found)
 
 
@@ -80,9 +83,10 @@ def plain_network(network, crops):
     return values[:, 0, 0]
 
 
-def crops_of(pyramid, boxes, width, height, box_height):
+def crops_of(pyramid, boxes, width, height, box_height, roll=0):
     crops = np.zeros(len(boxes) * width * height + 64, np.uint8)
-    crop_boxes(pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, boxes, width, height, box_height, crops)
+    source = pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales
+    crop_candidates(*source, Candidates.of(boxes, 0, rolls=roll).table, width, height, box_height, crops)
     crops = crops[:-64].reshape(-1, height, width)
     if len(crops):
         normalise_all(crops)
@@ -104,6 +108,21 @@ def test_resampling_is_bilinear_to_a_sixteenth_of_a_pixel(seed, width, height, s
     assert np.min(errors, axis=0).max() <= 0.5 + 1e-9
 
 
+@given(seeds, st.integers(1, 70), st.floats(0.2, 3), st.floats(-7, 7), st.floats(-900, 900), st.floats(-30, 60))
+def test_turned_resampling_is_bilinear_to_a_sixteenth_of_a_pixel(seed, width, step, roll, x, y):
+    source = np.random.default_rng(seed).integers(256, size=(33, width), dtype=np.uint8)
+    out, x = np.zeros((12, 20), np.uint8), x / 10 ** (seed % 3)
+    buffer, raster = np.r_[source.ravel(), np.zeros(64, np.uint8)], np.array([0, width, width, 33])
+    resample_turned(buffer, raster, x, y, step, roll, out.ravel(), 0, 20, 12)
+    down, across = np.indices(out.shape) + 0.5
+    places = (across - 10 + 1j * (down - 6)) * step * np.exp(1j * roll) + x - 0.5 + 1j * (y - 0.5)
+    errors = []
+    for nudge in 1e-3 * np.array([1 + 1j, 1 - 1j, -1 + 1j, -1 - 1j]):
+        rounded = np.floor(16 * np.array([(places + nudge).imag, (places + nudge).real]) + 0.5) / 16
+        errors.append(abs(out - ndimage.map_coordinates(source / 1, rounded, order=1, mode="nearest")))
+    assert np.min(errors, axis=0).max() <= 0.5 + 1e-9
+
+
 @pytest.mark.parametrize("min_size", [9, 24, 70])
 def test_every_level_shows_a_point_where_its_scale_says(min_size):
     y, x = np.indices((241, 322)) + 0.5
@@ -122,16 +141,40 @@ def test_channels(rng):
 
 
 @pytest.mark.parametrize(("height", "width"), [(24, 24), (37, 151), (300, 45), (170, 191)])
-def test_the_sieve_finds_the_local_maxima_of_its_formula(rng, monkeypatch, height, width):
+@pytest.mark.parametrize("row_step", [1, 2])
+def test_the_sieve_finds_the_local_maxima_of_its_formula(rng, monkeypatch, height, width, row_step):
+    monkeypatch.setattr(sieve_module, "_DENSE_WINDOWS", 0)
     monkeypatch.setattr(sieve_module, "_BAND_CELLS", 1)
     monkeypatch.setattr(sieve_module, "_MIN_BAND_ROWS", 13)
     image = texture(rng, height, width)
     image[height // 2 :, : width // 2] = 77  # Flat, for ties.
-    sieve, pyramid = random_sieve(rng), Pyramid(image, WINDOW, 20)
+    sieve, pyramid = replace(random_sieve(rng), row_step=row_step), Pyramid(image, WINDOW, 20)
     for threshold in (-30.0, 1.0):
         found, expected = sieve.run(pyramid, None, threshold), plain_sieve(sieve, pyramid, threshold)
         assert len(expected)
         np.testing.assert_allclose(np.column_stack([centres(found.boxes), found.scores]), expected, atol=1e-3)
+
+
+def test_a_turned_sieve_reads_the_same_cells_of_a_turned_patch(rng):
+    sieve = replace(random_sieve(rng), turns=4)
+    patch = np.kron(texture(rng, 8, 8) // 8 * 8, np.ones((4, 4), np.uint8))  # Smooth, so that rounding matters little.
+    values = []
+    for turn, cells in enumerate(sieve.turned_cells(12)):
+        channels = patch_channels(np.rot90(patch, -turn)[None].copy())[0]
+        values.append(channels[tuple(np.moveaxis(cells, -1, 0))].astype(int))
+    assert values[0].std() > 20
+    assert np.abs(np.diff(values, axis=0)).max() <= 2
+
+
+def test_each_turn_of_the_sieve_is_a_search_with_its_turned_cells(rng):
+    sieve, pyramid = replace(random_sieve(rng), turns=4), Pyramid(texture(rng, 70, 90), WINDOW, 20)
+    found = sieve.run(pyramid, None, 1.0)
+    for turn, cells in enumerate(sieve.turned_cells(12)):
+        expected = replace(sieve, cells=cells, turns=1).run(pyramid, None, 1.0)
+        assert len(expected)
+        np.testing.assert_array_equal(
+            found[np.isclose(found.rolls, turn * np.pi / 2)].table[:, :5], expected.table[:, :5]
+        )
 
 
 def test_a_crop_is_the_normalised_neighbourhood_of_its_box(rng):
@@ -142,21 +185,40 @@ def test_a_crop_is_the_normalised_neighbourhood_of_its_box(rng):
     assert abs(crop - expected).max() <= 0.501
 
 
+@pytest.mark.parametrize("quarters", range(-2, 6))
+@pytest.mark.parametrize("width", [16, 20])
+def test_the_crop_of_a_turned_candidate_is_upright(rng, quarters, width):
+    image, box = texture(rng, 60, 60), np.float32([[25, 24, 35, 36]])
+    upright = crops_of(Pyramid(image, WINDOW, 24), box, width, 16, 12.0)
+    turned = crops_of(Pyramid(np.rot90(image, -quarters), WINDOW, 24), box, width, 16, 12.0, quarters * np.pi / 2)
+    np.testing.assert_array_equal(turned, upright)
+
+
 @pytest.mark.parametrize("count", [0, 1, 8, 21])
 def test_the_network_is_exact(rng, count):
     network, pyramid = random_network(rng), Pyramid(texture(rng, 90, 120), WINDOW, 24)
     boxes = np.float32(from_centres(rng.uniform(-10, 130, (count, 2)), rng.uniform(10, 70, (count, 2))))
     expected = plain_network(network, crops_of(pyramid, boxes, 20, 16, 12.0))
-    np.testing.assert_array_equal(Verifier(network, 12).outputs(pyramid, boxes), expected)
+    np.testing.assert_array_equal(Verifier(network, 12).outputs(pyramid, Candidates.of(boxes, 0)), expected)
 
 
 def test_training_targets_undo_the_verifiers_corrections(rng):
     verifier, pyramid = (Verifier(random_network(rng), 12, keypoints=5), Pyramid(texture(rng, 90, 120), WINDOW, 24))
     boxes = np.float32(from_centres(rng.uniform(20, 70, (9, 2)), rng.uniform(20, 40, (9, 2))))
-    outputs = verifier.outputs(pyramid, boxes)
-    result = verifier.run(pyramid, Candidates.without_keypoints(boxes, np.zeros(9)), -1e9)
+    outputs = verifier.outputs(pyramid, Candidates.of(boxes, 0))
+    result = verifier.run(pyramid, Candidates.of(boxes, np.zeros(9)), -1e9)
     outputs[:, 1:5] = outputs[:, 1:5].clip(-2, 2)
     np.testing.assert_array_equal(result.scores, outputs[:, 0])
     np.testing.assert_allclose(
         encode_targets(boxes, result.boxes, result.keypoints)[:, 1:], outputs[:, 1:15], atol=1e-4
     )
+
+
+def test_corrections_turn_with_the_candidate(rng):
+    verifier = Verifier(random_network(rng), 12, keypoints=5, corrects_roll=True)
+    image, box = texture(rng, 64, 64), from_centres(np.array([[32, 32]]), np.array([[10, 12]]))
+    upright = verifier.run(Pyramid(image, WINDOW, 24), Candidates.of(box, 0), -1e9)
+    turned = verifier.run(Pyramid(np.rot90(image, -1), WINDOW, 24), Candidates.of(box, 0, rolls=np.pi / 2), -1e9)
+    np.testing.assert_allclose(turned.rolls, upright.rolls + np.pi / 2, atol=1e-4)
+    for before, after in ((centres(upright.boxes), centres(turned.boxes)), (upright.keypoints[0], turned.keypoints[0])):
+        np.testing.assert_allclose(after, np.column_stack([64 - before[:, 1], before[:, 0]]), rtol=1e-4, atol=1e-3)

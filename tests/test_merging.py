@@ -11,7 +11,7 @@ from facesieve.scan.stage import Candidates
 def test_overlap_merge_is_greedy_suppression(seed, count, max_iou, max_inside):
     rng = np.random.default_rng(seed)
     boxes = from_centres(rng.uniform(0, 200, (count, 2)), np.exp(rng.uniform(2, 5, (count, 2))))
-    candidates = Candidates.without_keypoints(boxes, rng.normal(size=count))
+    candidates = Candidates.of(boxes, rng.normal(size=count))
     inside = intersections(boxes, boxes) / sizes(boxes).prod(1) > max_inside + 1e-9
     suppresses = (ious(boxes, boxes) > max_iou) | inside
     kept = []
@@ -24,7 +24,7 @@ def test_overlap_merge_is_greedy_suppression(seed, count, max_iou, max_inside):
 
 def test_blending_weighs_by_the_exponential_of_the_score():
     boxes = np.float32([[4, 0, 44, 40], [0, 0, 40, 40], [17, 0, 57, 40]])
-    candidates = Candidates(boxes, np.log(np.float32([1, 3, 2])), boxes[:, None, :2].copy())
+    candidates = Candidates.of(boxes, np.log(np.float32([1, 3, 2])), boxes[:, None, :2].copy())
     merged = OverlapMerge(0.3, blend_iou=0.5).merge(candidates)
     np.testing.assert_allclose(merged.boxes, [[1, 0, 41, 40]], atol=1e-5)
     np.testing.assert_allclose(merged.keypoints, [[[1, 0]]], atol=1e-5)

@@ -77,7 +77,7 @@ def test_mining_is_bounded_and_avoids_the_objects(rng, turns):
 
 
 def test_mining_draws_in_proportion_to_the_weight(rng):
-    suspects = Candidates.without_keypoints(np.tile([0, 0, 9, 9], (2000, 1)), np.log([1, 4] * 1000))
+    suspects = Candidates.of(np.tile([0, 0, 9, 9], (2000, 1)), np.log([1, 4] * 1000))
     mined = mine(views_of([Example.of(np.zeros((9, 9), np.uint8))] * 50), range(50), lambda _: suspects, 2000, rng)
     assert (mined.weights > 2).mean() == pytest.approx(0.8, abs=0.03)
 

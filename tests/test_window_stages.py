@@ -125,7 +125,7 @@ def test_any_small_image_is_safe(height, width):
 def random_candidates(seed):
     rng = np.random.default_rng(seed)
     heights = np.exp(rng.uniform(3, 4.5, (150, 1)))
-    return Candidates.without_keypoints(from_centres(rng.uniform(0, 150, (150, 2)), heights), rng.normal(size=150))
+    return Candidates.of(from_centres(rng.uniform(0, 150, (150, 2)), heights), rng.normal(size=150))
 
 
 def neighbours(candidates, reach, ratio):
@@ -148,7 +148,7 @@ def test_the_maximum_rule_equals_both_heuristics_at_any_threshold(seed, threshol
 def test_rowleys_rule_keeps_centroids_and_drops_strays_and_overlaps():
     strong, weak, far, stray = [[0, 0], [2, 0], [1, 3]], [[20, 0], [21, 0]], [[99, 0], [101, 0]], [[200, 0]]
     boxes = from_centres(np.array(strong + weak + far + stray), np.array([[40, 40]]))
-    rule, candidates = (ClusterMerge(0.1, 1.5, 2), Candidates.without_keypoints(boxes, [3, 3, 3, 2, 2, 1, 2, 9]))
+    rule, candidates = (ClusterMerge(0.1, 1.5, 2), Candidates.of(boxes, [3, 3, 3, 2, 2, 1, 2, 9]))
     merged = rule.merge(candidates)
     np.testing.assert_allclose(centres(merged.boxes), [[1, 1], [100, 0]])
     assert merged.scores.tolist() == [3, 1.5]

@@ -1,5 +1,6 @@
 """The detector: a window, stages and a merge rule, run over an image's pyramid."""
 
+import functools
 import math
 import numbers
 import typing
@@ -17,12 +18,14 @@ from facesieve.images import MAX_PIXELS, ChannelOrder, GrayPage, ImageLike, gray
 from facesieve.kernels.workers import Workers, available_cores
 from facesieve.modelfile import write_part
 from facesieve.parts import Part
-from facesieve.scan.merging import MergeRule
+from facesieve.scan.finishing import as_detections, boxed
+from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates, Stage, run_stages
+from facesieve.scan.turning import search_turned
 
 Effort = Literal["fast", "balanced", "thorough"]
-Rotation = Literal["upright"]
+Rotation = Literal["upright", "any"]
 EFFORTS: tuple[Effort, ...] = typing.get_args(Effort)
 
 SMALLEST_SIZE = 4
@@ -30,6 +33,7 @@ SMALLEST_SIZE = 4
 
 _PIXELS_PER_THREAD = 500_000  # With less work than this, starting a thread costs more than it saves.
 _FULL_DETAIL = 0.8  # A file is decoded smaller only while the first level stays under this scale.
+_ACROSS_TURNS = OverlapMerge(0.3, 0.7)
 _SIZE_SLACK = 1.25  # A box is an estimate, so one just outside the range of sizes is kept.
 
 
@@ -50,6 +54,7 @@ class Detector(Part, kind="detector"):
     description: str = ""
     input: str = "gray"
     other_shapes: tuple["Detector", ...] = ()  # Searched too, for objects that one window cannot fit.
+    roll_reach: float = 15  # Degrees to either side that a search covers; for any rotation, it is repeated.
 
     def check(self) -> None:
         self.require(self.input == "gray", f"this version has no input {self.input!r}; upgrade facesieve")
@@ -63,6 +68,7 @@ class Detector(Part, kind="detector"):
         self.require_number("confidence_offset", -1e6, 1e6)
         self.require_number("threshold", 0, 1)
         self.require_number("min_size", SMALLEST_SIZE, 1e6)
+        self.require_number("roll_reach", 5, 180)
         self.require(isinstance(self.landmark_names, tuple), "landmark_names must be a tuple")
         if self.other_shapes != ():
             self.require_parts("other_shapes", Detector)
@@ -98,7 +104,7 @@ class Detector(Part, kind="detector"):
                 Halving it takes about four times as long.
             max_size: The largest box height to search for; by default all that fit.
             effort: How many candidates each stage passes on.
-            rotation: The poses to search for.
+            rotation: "any" also finds objects that are tilted far, sideways or upside down.
             threads: The most threads to use; by default one for each core. The result is the same.
             channels: The order of a colour array's channels: "bgr" for OpenCV's arrays.
             max_pixels: Larger images are refused, from their header.
@@ -124,14 +130,18 @@ class Detector(Part, kind="detector"):
     ) -> Iterator[tuple[GrayPage, Detections]]:
         """`detect` for each page or frame of a file."""
         self.check_options(threshold, min_size, max_size, effort, rotation, threads, channels, max_pixels)
+        threshold = self.threshold if threshold is None else threshold
+        line = self.confidence_slope, self.confidence_offset
         shapes = [(shape, min_size or shape.min_size) for shape in (self, *self.other_shapes)]
         finest = max(shape.window.first_scale(least) for shape, least in shapes)
         for page in gray_pages(image, channels, max(int(_FULL_DETAIL / finest), 1), max_pixels):
             zoom = page.size[1] / len(page.pixels)
             largest = max_size and max_size / zoom
-            found = [shape._search(page.pixels, least / zoom, largest, effort, threads) for shape, least in shapes]
+            found = [
+                shape._search(page.pixels, least / zoom, largest, effort, rotation, threads) for shape, least in shapes
+            ]
             merged = self.merge.merge(Candidates.join(found)) if self.other_shapes else found[0]
-            yield page, self._report(merged, page, self.threshold if threshold is None else threshold)
+            yield page, as_detections(merged, line, threshold, page.pixels.shape, page.size)
 
     def check_options(
         self,
@@ -158,26 +168,30 @@ class Detector(Part, kind="detector"):
             if value not in choices:
                 raise OptionError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
-    def _search(
-        self, gray: Bytes, min_size: float, max_size: float | None, effort: Effort, threads: int | None
-    ) -> Candidates:
-        work = gray.size * max(self.window.first_scale(min_size), 0.5) ** 2
-        with Workers(min(threads or available_cores(), 1 + int(work / _PIXELS_PER_THREAD))) as workers:
-            pyramid = Pyramid(gray, self.window, min_size, max_size, workers)
-            found = run_stages(self.stages, self.stage_thresholds[EFFORTS.index(effort)].tolist(), pyramid)
-        found = self.merge.merge(found)
-        heights = found.boxes[:, 3] - found.boxes[:, 1]
-        return found[(heights >= min_size / _SIZE_SLACK) & (heights <= (max_size or math.inf) * _SIZE_SLACK)]
+    @functools.cached_property
+    def _any_roll(self) -> tuple[tuple[Stage, ...], list[float]]:
+        """The stages that search every roll, and the degrees to turn the image by for them."""
+        quartered = tuple(filter(None, (stage.for_all_quarters(self.window) for stage in self.stages)))
+        stages, span = (quartered, 90) if len(quartered) == len(self.stages) else (self.stages, 360)
+        count = math.ceil(span / 2 / self.roll_reach)
+        return stages, [span * turn / count for turn in range(count)]
 
-    def _report(self, found: Candidates, page: GrayPage, threshold: float) -> Detections:
-        log_odds = self.confidence_slope * found.scores.astype(float) + self.confidence_offset
-        confidence = (0.5 + 0.5 * np.tanh(log_odds / 2)).astype(np.float32)
-        size = np.array(page.size * 2, np.float32)
-        zoom = size / np.array(page.pixels.shape[::-1] * 2, np.float32)
-        boxes = np.minimum(np.maximum(found.boxes * zoom, 0), size)
-        keep = (confidence >= threshold) & (boxes[:, 2:] > boxes[:, :2]).all(1)
-        landmarks = found.keypoints[keep] * zoom[:2] if found.keypoints.shape[1] else None
-        return Detections(boxes[keep], confidence[keep], landmarks)
+    def _search(
+        self, gray: Bytes, least: float, most: float | None, effort: Effort, rotation: Rotation, threads: int | None
+    ) -> Candidates:
+        stages, turns = self._any_roll if rotation == "any" else (self.stages, [0.0])
+        thresholds = self.stage_thresholds[EFFORTS.index(effort)].tolist()
+        work = gray.size * max(self.window.first_scale(least), 0.5) ** 2
+
+        def search(pixels: Bytes) -> Candidates:
+            pyramid = Pyramid(pixels, self.window, least, most, workers)
+            return self.merge.merge(run_stages(stages, thresholds, pyramid))
+
+        heights = least / _SIZE_SLACK, (most or math.inf) * _SIZE_SLACK
+        wanted = 1 + int(work / _PIXELS_PER_THREAD)
+        with Workers(wanted if wanted == 1 else min(threads or available_cores(), wanted)) as workers:
+            found = [boxed(search_turned(search, gray, degrees), *heights) for degrees in turns]
+        return _ACROSS_TURNS.merge(Candidates.join(found)) if len(found) > 1 else found[0]
 
 
 def _check_range(name: str, value: typing.Any, low: float, high: float, kind: type = numbers.Real) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats, Ints
-from facesieve.features.channels import CELL, CHANNELS, PLANES, fill_channels, plane_size
+from facesieve.features.channels import CELL, CHANNELS, PLANES, QUARTER_TURN, fill_channels, plane_size
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import (
     LANES,
@@ -25,7 +25,7 @@ from facesieve.kernels.simd import (
     where,
 )
 from facesieve.scan.pyramid import MARGIN, Layout, Pyramid, Window
-from facesieve.scan.stage import Candidates, Stage
+from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
 
 TESTS = 4
 """Comparisons in a learner; their bits index its table."""
@@ -40,6 +40,7 @@ _MAX_OVERHANG = MARGIN // CELL - 3  # Cells. The rest of the margin feeds the ch
 _BAND_CELLS = 64_000  # A band's channels stay in the L2 cache.
 _MIN_BAND_ROWS = 48
 _FEW_WINDOWS = 20_000
+_DENSE_WINDOWS = 3_000
 _REJECTED = -32_768
 
 
@@ -59,6 +60,8 @@ class Sieve(Stage, kind="sieve"):
     slopes: Floats  # (learners / 8,)
     relief: float = 0.0
     context: int = 0  # Cells that it sees beyond the detector's window, on each side.
+    row_step: int = 1  # Cells from one row of windows to the next, in levels that have many.
+    turns: int = 1  # With 4, each window is also scored sideways and upside down.
 
     def check(self) -> None:
         self.require_array("cells", np.uint8, (None, TESTS, 2, 3))
@@ -72,14 +75,20 @@ class Sieve(Stage, kind="sieve"):
         self.require_array("slopes", np.float32, (learners // GROUP,), 1e6)
         self.require_number("relief", 0, 100)
         self.require_number("context", 0, 32, whole=True)
+        self.require_number("row_step", 1, 2, whole=True)
+        self.require(isinstance(self.turns, int) and self.turns in (1, 4), "turns must be 1 or 4")
 
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(first, "it can only be the first stage")
         inside = self.cells[..., 1:] < window_cells(window, self.context)
         self.require(inside.all(), "cells lie outside the window")
+        self.require(self.turns == 1 or window.width == window.height, "only a square window can be turned")
 
     def describe(self) -> str:
         return f"sieve of {len(self.tables)} tables"
+
+    def for_all_quarters(self, window: Window) -> Stage | None:
+        return replace(self, turns=4) if window.width == window.height else None
 
     def without_exits(self) -> "Sieve":
         """The same tables, with every window scored to the end."""
@@ -90,20 +99,27 @@ class Sieve(Stage, kind="sieve"):
     def _margin_quads(self) -> Bytes:
         return np.repeat(self.margins, 4)
 
+    def turned_cells(self, side: int) -> Bytes:
+        """`cells` for each clockwise quarter turn of a window of `side` cells."""
+        turned = [self.cells]
+        for _ in range(1, self.turns):
+            channels, rows, columns = np.moveaxis(turned[-1], -1, 0)
+            turned.append(np.stack([QUARTER_TURN[channels], columns, side - 1 - rows], axis=-1))
+        return np.array(turned)
+
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        bands, places, bounds, room = _plan(self, pyramid.layout, threshold)
+        bands, places, bounds, room, cells = _plan(self, pyramid.layout, threshold)
         window = pyramid.layout.window
         tall, wide = window_cells(window, self.context)
         box = float(window.box_width), float(window.box_height)
-        weights = self.cells, self._margin_quads, self.tables
+        weights = cells, self._margin_quads, self.tables
 
         def scan(start: int, stop: int) -> Floats:
-            found = np.empty((room[stop] - room[start], 5), np.float32)
+            found = np.empty((room[stop] - room[start], POINTS), np.float32)
             share = bands[start:stop], places[start:stop], bounds[start:stop]
             return found[: _scan(pyramid.pixels, *share, tall, wide, *box, *weights, found)]
 
-        found = np.concatenate(pyramid.workers.share(scan, len(bands)))
-        return Candidates.without_keypoints(found[:, :4], found[:, 4])
+        return Candidates(np.concatenate(pyramid.workers.share(scan, len(bands))))
 
 
 def window_cells(window: Window, context: int) -> tuple[int, int]:
@@ -112,7 +128,7 @@ def window_cells(window: Window, context: int) -> tuple[int, int]:
 
 
 @functools.lru_cache(maxsize=64)
-def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, Array, list[int]]:
+def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, Array, list[int], Bytes]:
     """Cut the scanned levels into bands of window rows; see `_scan`. Also bounds their candidates."""
     tall, wide = window_cells(layout.window, sieve.context)
     over_y, over_x = (min(_MAX_OVERHANG, side * 5 // 12) for side in (tall, wide))
@@ -125,21 +141,23 @@ def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, 
             continue
         columns = across + wide + 1
         pieces = math.ceil(down / max(_BAND_CELLS // columns, _MIN_BAND_ROWS))
-        for piece in range(pieces):
-            start, stop = down * piece // pieces, down * (piece + 1) // pieces
+        step = sieve.row_step if across * down > _DENSE_WINDOWS else 1
+        edges = [down * piece // pieces // step * step for piece in range(pieces)]
+        for start, stop in zip(edges, [*edges[1:], down], strict=True):
             # A row on either side decides which windows at the band's edge are maxima.
-            first, last = max(start - 1, 0), min(stop + 1, down)
+            first, last = max(start - step, 0), min(stop + 1, down)
             x, y = CELL * (-over_x - 1), CELL * (first - over_y)
-            bands.append((offset + y * stride + x, stride, columns, last - first, start - first, stop - first))
+            bands.append((offset + y * stride + x, stride, columns, last - first, start - first, stop - first, step))
             places.append((x + CELL * wide / 2, y + CELL * tall / 2, layout.scales[level]))
             thresholds.append(threshold - sieve.relief * max(math.log2(_FEW_WINDOWS / (across * down)), 0))
-            room.append(room[-1] + (stop - start + 1) // 2 * ((across + 1) // 2))
+            room.append(room[-1] + sieve.turns * ((stop - start + 1) // 2) * ((across + 1) // 2))
     bounds = np.ceil(UNIT * (sieve.floors + np.outer(thresholds, sieve.slopes)))
     return (
-        np.array(bands, np.int64).reshape(-1, 6),
+        np.array(bands, np.int64).reshape(-1, 7),
         np.array(places, np.float64).reshape(-1, 3),
         bounds.clip(_REJECTED + 1, -_REJECTED - 1).astype(np.int16),
         room,
+        sieve.turned_cells(wide).reshape(sieve.turns, -1, 3).transpose(0, 2, 1).copy(),
     )
 
 
@@ -158,60 +176,65 @@ def _scan(
     tables: Array,
     found: Floats,
 ) -> int:
-    """Write each local maximum as x0, y0, x1, y1, score, and return their number.
+    """Write each local maximum as a candidate, and return their number.
 
-    A band is: its first pixel, the stride, its columns of cells, its rows of windows, and the range of
-    those rows to report. Its place is the centre of its first window in the level, and the level's scale.
+    A band is: its first pixel, the stride, its columns of cells, its rows of windows, the range of those
+    rows to report, and the step between them. Its place is the centre of its first window in the level, and
+    the level's scale.
     """
     largest = 0
     for band in range(len(bands)):
-        largest = max(largest, plane_size(bands[band, 2], bands[band, 3] + tall - 1))
+        largest = max(largest, plane_size(bands[band, 2], bands[band, 3] + tall + 2))
     channels = np.empty(PLANES * largest, np.uint8)
     scores = np.empty(largest, np.int16)
-    offsets = np.empty(len(cells) * TESTS * 2, np.int64)
+    offsets = np.empty(len(tables) * TESTS * 2, np.uint32)
     count = 0
     for band in range(len(bands)):
-        columns, rows = bands[band, 2], bands[band, 3]
+        columns, rows, step = bands[band, 2], bands[band, 3], bands[band, 6]
         plane = plane_size(columns, rows + tall - 1)
         fill_channels(pixels, bands[band, 0], bands[band, 1], columns, rows + tall - 1, channels, plane)
-        for i in range(len(offsets)):
-            learner, test, side = i >> 3, (i >> 1) & 3, i & 1
-            row, column = cells[learner, test, side, 1], cells[learner, test, side, 2]
-            offsets[i] = cells[learner, test, side, 0] * plane + row * columns + column
+        for turn in range(len(cells)):
+            for i in range(len(offsets)):
+                offsets[i] = cells[turn, 0, i] * plane + cells[turn, 1, i] * columns + cells[turn, 2, i]
 
-        # The band is swept as one long row, so narrow levels fill the vectors too.
-        # Windows that would wrap around start out rejected, as does a row above and below.
-        origin = columns + 1
-        for i in range(origin + (rows + 1) * columns + 2 * LANES):
-            scores[np.uint64(i)] = _REJECTED
-        for row in range(rows):
-            for column in range(1, columns - wide):
-                scores[np.uint64(origin + row * columns + column)] = 0
-        _score_windows(channels, offsets, margins, tables, bounds[band], scores, origin, rows * columns)
+            # The band is swept as one long row, so narrow levels fill the vectors too.
+            # Windows that would wrap around start out rejected, as do skipped rows, and rows above and below.
+            origin = step * columns + 1
+            for i in range(origin + (rows + step) * columns + 2 * LANES):
+                scores[np.uint64(i)] = _REJECTED
+            for row in range(0, rows, step):
+                for column in range(1, columns - wide):
+                    scores[np.uint64(origin + row * columns + column)] = 0
+            _score_windows(channels, offsets, margins, tables, bounds[band], scores, origin, rows * columns)
 
-        stop = bands[band, 5] * columns
-        for i in range(bands[band, 4] * columns, stop, LANES):
-            peaks = _peaks(scores, origin + i, columns)
-            while peaks:
-                lower = peaks - np.uint64(1)
-                peak = i + count_ones(~peaks & lower)
-                peaks &= lower
-                if peak < stop:
-                    x = places[band, 0] + CELL * (peak % columns)
-                    y = places[band, 1] + CELL * (peak // columns)
-                    found[count, 0] = (x - box_width / 2) / places[band, 2]
-                    found[count, 1] = (y - box_height / 2) / places[band, 2]
-                    found[count, 2] = (x + box_width / 2) / places[band, 2]
-                    found[count, 3] = (y + box_height / 2) / places[band, 2]
-                    found[count, 4] = scores[origin + peak] / UNIT
-                    count += 1
+            stop = bands[band, 5] * columns
+            for i in range(bands[band, 4] * columns, stop, LANES):
+                peaks = _peaks(scores, origin + i, step * columns)
+                while peaks:
+                    peak = i + _lowest_bit(peaks)
+                    peaks &= peaks - np.uint64(1)
+                    if peak < stop:
+                        x = places[band, 0] + CELL * (peak % columns)
+                        y = places[band, 1] + CELL * (peak // columns)
+                        found[count, 0] = (x - box_width / 2) / places[band, 2]
+                        found[count, 1] = (y - box_height / 2) / places[band, 2]
+                        found[count, 2] = (x + box_width / 2) / places[band, 2]
+                        found[count, 3] = (y + box_height / 2) / places[band, 2]
+                        found[count, MERIT], found[count, ROLL] = scores[origin + peak] / UNIT, turn * QUARTER
+                        count += 1
     return count
+
+
+@kernel
+def _lowest_bit(word: np.uint64) -> int:
+    """Its place, or 64 if no bit is set."""
+    return count_ones(~word & (word - np.uint64(1)))
 
 
 @kernel
 def _score_windows(
     channels: Bytes,
-    offsets: Ints,
+    offsets: Array,
     margins: Bytes,
     tables: Array,
     bounds: Array,
@@ -219,9 +242,14 @@ def _score_windows(
     origin: int,
     windows: int,
 ) -> None:
-    for i in range(0, windows, LANES):
+    i = 0
+    while i < windows:
         score = load(scores, origin + i, LANES)
         alive = score > _REJECTED
+        gap = _lowest_bit(bits(alive))
+        if gap:
+            i += gap
+            continue
         zeros = load(channels, i, LANES) & 0
         for group in range(len(bounds)):
             for learner in range(GROUP * group, GROUP * group + GROUP):
@@ -235,10 +263,11 @@ def _score_windows(
             if not bits(alive):
                 break
         store(scores, origin + i, where(alive, score, _REJECTED))
+        i += LANES
 
 
 @kernel
-def _test(channels: Bytes, window: int, offsets: Ints, margins: Bytes, test: int) -> Any:
+def _test(channels: Bytes, window: int, offsets: Array, margins: Bytes, test: int) -> Any:
     a = load(channels, window + offsets[np.uint64(2 * test)], LANES)
     b = load(channels, window + offsets[np.uint64(2 * test + 1)], LANES)
     return a > saturating_add(b, load_quad(margins, 4 * test))

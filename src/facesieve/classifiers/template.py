@@ -8,7 +8,7 @@ import numpy as np
 from facesieve.arrays import Floats
 from facesieve.classifiers.verifier import KEYPOINTS, Refiner
 from facesieve.features.base import Features
-from facesieve.features.crops import crop_boxes
+from facesieve.features.crops import crop_candidates
 from facesieve.geometry import with_aspect
 from facesieve.kernels.matrix import Multiplier
 from facesieve.kernels.simd import LANES
@@ -47,21 +47,21 @@ class Template(Refiner, kind="template"):
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         assert candidates is not None
         boxes = with_aspect(candidates.boxes, pyramid.layout.window.aspect)
-        return super().run(pyramid, Candidates(boxes, candidates.scores, candidates.keypoints), threshold)
+        return super().run(pyramid, Candidates.of(boxes, candidates.scores, rolls=candidates.rolls), threshold)
 
-    def outputs(self, pyramid: Pyramid, boxes: Floats) -> Floats:
+    def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
         (height, width), layout = self.features.shape, pyramid.layout
-        outputs = np.empty((len(boxes), len(self.offsets)), np.float32)
+        outputs = np.empty((len(candidates), len(self.offsets)), np.float32)
 
         def verify(start: int, stop: int) -> None:
             crops = np.empty(_CHUNK * height * width + LANES, np.uint8)
             for first in range(start, stop, _CHUNK):
-                chunk = boxes[first : min(first + _CHUNK, stop)]
-                crop_boxes(
+                chunk = candidates.table[first : min(first + _CHUNK, stop)]
+                crop_candidates(
                     pyramid.pixels, layout.rasters, layout.scales, chunk, width, height, float(self.box_height), crops
                 )
                 patches = crops[: len(chunk) * height * width].reshape(-1, height, width)
                 outputs[first : first + len(chunk)] = self._multiply(self.features.transform(patches))
 
-        pyramid.workers.share(verify, len(boxes), _CHUNK)
+        pyramid.workers.share(verify, len(candidates), _CHUNK)
         return outputs

@@ -7,16 +7,18 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats, Ints
 from facesieve.classifiers.network import BATCH, Network, forward
-from facesieve.features.crops import crop_boxes, normalise
+from facesieve.features.crops import crop_candidates, normalise
 from facesieve.kernels.compiler import kernel
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid, Window
-from facesieve.scan.stage import Candidates, Stage
+from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
 
-# A network's outputs. Lengths are in heights of the candidate's box, and places are from its centre.
+# A network's outputs. Lengths are in heights of the candidate's box, and places are from its centre, in the crop.
+# A correction of the roll, in clockwise radians, may follow the keypoints.
 SCORE, CENTRE_X, CENTRE_Y, LOG_WIDTH, LOG_HEIGHT, KEYPOINTS = range(6)
 
 _PIXELS_PER_SHARE = 64_000
+_NEGLIGIBLE_ROLL = 0.14  # Radians. A crop along the axes takes a fifth of the time.
 _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 
 
@@ -30,6 +32,7 @@ class Refiner(Stage):
     keypoints: int
     thinning: MergeRule | None  # Applied first, so that an object is not verified many times.
     carry: float
+    corrects_roll = False
 
     def check(self) -> None:
         self.require_number("box_height", 2, 256)
@@ -40,21 +43,20 @@ class Refiner(Stage):
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(not first, "it cannot be the first stage")
 
-    def outputs(self, pyramid: Pyramid, boxes: Floats) -> Floats:
-        """A row for each box: its score, four corrections and the keypoints."""
+    def for_all_quarters(self, window: Window) -> Stage:
+        return self
+
+    def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
+        """A row for each candidate: its score, four corrections, the keypoints and perhaps the roll."""
         raise NotImplementedError
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         assert candidates is not None
         if self.thinning:
             candidates = self.thinning.merge(candidates)
-        boxes = candidates.boxes
-        outputs = self.outputs(pyramid, boxes)
-        scores = outputs[:, SCORE] + np.float32(self.carry) * candidates.scores
-        passed = np.flatnonzero(scores >= threshold)
-        result = Candidates(boxes[passed], scores[passed], np.empty((len(passed), self.keypoints, 2), np.float32))
-        _apply_outputs(outputs[passed], result.boxes, result.keypoints)
-        return result
+        passed = np.empty((len(candidates), POINTS + 2 * self.keypoints), np.float32)
+        rules = np.float32(self.carry), np.float32(threshold), self.corrects_roll
+        return Candidates(passed[: _apply_outputs(candidates.table, self.outputs(pyramid, candidates), *rules, passed)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,26 +68,29 @@ class Verifier(Refiner, kind="verifier"):
     keypoints: int = 0
     thinning: MergeRule | None = None
     carry: float = 0.0
+    corrects_roll: bool = False
 
     def check(self) -> None:
         super().check()
         self.require_part("network", Network)
-        self.require(KEYPOINTS + 2 * self.keypoints <= self.network.outputs, "the network has too few outputs")
+        self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
+        needed = KEYPOINTS + 2 * self.keypoints + self.corrects_roll
+        self.require(needed <= self.network.outputs, "the network has too few outputs")
 
     def describe(self) -> str:
         weights = sum(layer.weights.size for layer in self.network.layers)
         return f"{self.network.width}x{self.network.height} network of {weights:,} weights"
 
-    def outputs(self, pyramid: Pyramid, boxes: Floats) -> Floats:
-        network = self.network
-        outputs = np.empty((len(boxes), network.outputs), np.float32)
+    def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
+        network, table = self.network, candidates.table
+        outputs = np.empty((len(table), network.outputs), np.float32)
         source = pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales
         arguments: tuple[Any, ...] = network.width, network.height, float(self.box_height), *network.program
 
         def verify(start: int, stop: int) -> None:
-            _run_network(*source, boxes[start:stop], outputs[start:stop], *arguments)
+            _run_network(*source, table[start:stop], outputs[start:stop], *arguments)
 
-        pyramid.workers.share(verify, len(boxes), _PIXELS_PER_SHARE // (network.width * network.height))
+        pyramid.workers.share(verify, len(table), _PIXELS_PER_SHARE // (network.width * network.height))
         return outputs
 
 
@@ -100,16 +105,39 @@ def encode_targets(candidates: Floats, boxes: Floats, keypoints: Floats) -> Floa
 
 
 @kernel
-def _apply_outputs(outputs: Floats, boxes: Floats, keypoints: Floats) -> None:
-    for i in range(len(boxes)):
-        height = boxes[i, 3] - boxes[i, 1]
+def _apply_outputs(
+    table: Floats, outputs: Floats, carry: np.float32, threshold: np.float32, turns: bool, passed: Floats
+) -> int:
+    """Write the corrected candidates that reach the threshold, and return their number."""
+    count, coordinates = 0, passed.shape[1] - POINTS
+    for i in range(len(table)):
+        score = outputs[i, SCORE] + carry * table[i, MERIT]
+        if score < threshold:
+            continue
+        height = table[i, 3] - table[i, 1]
+        cosine, sine = height * np.cos(table[i, ROLL]), height * np.sin(table[i, ROLL])
         for axis in range(2):
-            centre = (boxes[i, axis] + boxes[i, axis + 2]) / 2
-            for k in range(keypoints.shape[1]):
-                keypoints[i, k, axis] = centre + height * outputs[i, KEYPOINTS + 2 * k + axis]
-            centre += height * min(max(outputs[i, CENTRE_X + axis], -_MAX_CHANGE), _MAX_CHANGE)
-            size = height * np.exp(min(max(outputs[i, LOG_WIDTH + axis], -_MAX_CHANGE), _MAX_CHANGE))
-            boxes[i, axis], boxes[i, axis + 2] = centre - size / 2, centre + size / 2
+            centre = (table[i, axis] + table[i, axis + 2]) / 2
+            by_x, by_y = (sine, cosine) if axis else (cosine, -sine)
+            for k in range(0, coordinates, 2):
+                shift = by_x * outputs[i, KEYPOINTS + k] + by_y * outputs[i, KEYPOINTS + k + 1]
+                passed[count, POINTS + k + axis] = centre + shift
+            centre += by_x * _bounded(outputs[i, CENTRE_X]) + by_y * _bounded(outputs[i, CENTRE_Y])
+            size = height * np.exp(_bounded(outputs[i, LOG_WIDTH + axis]))
+            passed[count, axis], passed[count, axis + 2] = centre - size / 2, centre + size / 2
+        roll = table[i, ROLL]
+        if turns:
+            roll += _bounded(outputs[i, KEYPOINTS + coordinates])
+            square = QUARTER * np.rint(roll / QUARTER)
+            roll = square if abs(roll - square) < _NEGLIGIBLE_ROLL else roll
+        passed[count, MERIT], passed[count, ROLL] = score, roll
+        count += 1
+    return count
+
+
+@kernel
+def _bounded(change: float) -> float:
+    return min(max(change, -_MAX_CHANGE), _MAX_CHANGE)
 
 
 @kernel
@@ -117,7 +145,7 @@ def _run_network(
     pixels: Bytes,
     rasters: Ints,
     levels: Array,
-    boxes: Floats,
+    table: Floats,
     outputs: Floats,
     width: int,
     height: int,
@@ -131,9 +159,9 @@ def _run_network(
 ) -> None:
     work = np.empty(2 * half, np.uint8)
     results = np.empty((BATCH, outputs.shape[1]), np.float32)
-    for start in range(0, len(boxes), BATCH):
-        batch = boxes[start : start + BATCH]
-        crop_boxes(pixels, rasters, levels, batch, width, height, box_height, work)
+    for start in range(0, len(table), BATCH):
+        batch = table[start : start + BATCH]
+        crop_candidates(pixels, rasters, levels, batch, width, height, box_height, work)
         for i in range(len(batch)):
             normalise(work, i * width * height, width * height)
         forward(steps, corners, weights, biases, scales, half, work, len(batch), results)

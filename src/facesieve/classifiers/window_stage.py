@@ -28,7 +28,7 @@ class GridStage(Stage):
     def passing(self, pyramid: Pyramid, addresses: Ints, threshold: float) -> Candidates:
         scores, keypoints = self.score(pyramid, addresses)
         passed = np.flatnonzero(scores >= threshold)
-        return Candidates(boxes_of(pyramid.layout, addresses[passed]), scores[passed], keypoints[passed])
+        return Candidates.of(boxes_of(pyramid.layout, addresses[passed]), scores[passed], keypoints[passed])
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         layout, share = pyramid.layout, pyramid.workers.share

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-from PIL import Image
 
 from facesieve.arrays import Array, Bytes, Mask
-from facesieve.geometry import centres, from_centres, sizes
+from facesieve.geometry import centres, from_centres, sizes, turned_points
 from facesieve.images import read_gray
+from facesieve.scan.turning import turn_image
 
 
 @dataclass(frozen=True)
@@ -50,17 +50,16 @@ class Example:
             box_tags=self.box_tags + other.box_tags,
         )
 
-    def rotated(self, degrees: float) -> Self:
+    def rotated(self, degrees: float, fill: int = 128) -> Self:
         """The image turned anticlockwise on a larger canvas. Boxes move, and keep their size."""
-        picture = Image.fromarray(self.gray())
-        turned = picture.rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=128)
-
-        def moved(points: Array) -> Array:
-            places = (points - np.divide(picture.size, 2)) @ (1, 1j) * np.exp(-1j * np.radians(degrees))
-            return np.stack([places.real, places.imag], axis=-1) + np.divide(turned.size, 2)
-
-        boxes = from_centres(moved(centres(self.boxes)), sizes(self.boxes))
-        return dataclasses.replace(self, image=np.asarray(turned), boxes=boxes, keypoints=moved(self.keypoints))
+        gray = self.gray()
+        turned = turn_image(gray, degrees, fill)
+        middles, keypoints = (
+            turned_points(points, -np.radians(degrees), gray.shape, turned.shape)
+            for points in (centres(self.boxes), self.keypoints)
+        )
+        boxes = from_centres(middles, sizes(self.boxes))
+        return dataclasses.replace(self, image=turned, boxes=boxes, keypoints=keypoints)
 
     def as_turned_background(self, quarters: int) -> Self:
         """The image turned anticlockwise, with every object an ignored region."""

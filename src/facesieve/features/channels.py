@@ -11,6 +11,9 @@ CHANNELS = 6
 PLANES = CHANNELS + 1
 """The planes that `fill_channels` needs: the channels, and one to work in."""
 
+QUARTER_TURN = np.array([0, 1, 3, 2, 5, 4], np.uint8)
+"""The channel that each becomes when the image is turned by a right angle."""
+
 REACH = CELL + 1
 """How many pixels around a cell its channels depend on."""
 

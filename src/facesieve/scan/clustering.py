@@ -9,7 +9,7 @@ from facesieve.arrays import Array, Floats, Ints
 from facesieve.kernels.compiler import kernel
 from facesieve.scan.merging import MergeRule, OverlapMerge, rows_within
 from facesieve.scan.pyramid import Window
-from facesieve.scan.stage import Candidates
+from facesieve.scan.stage import MERIT, Candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,9 +28,9 @@ class _Counting(MergeRule):
         candidates = candidates[np.argsort(-candidates.scores, kind="stable")]
         best = np.full((len(candidates), self.min_count), -np.inf, np.float32)
         sums = np.zeros((len(candidates), 5))
-        top_down, nearby = rows_within(candidates.boxes, self.reach)
+        top_down, nearby = rows_within(candidates.table, self.reach)
         limits = float(self.reach), float(self.scale_ratio), maxima_only
-        _survey(candidates.boxes, candidates.scores, top_down, nearby, *limits, best, sums)
+        _survey(candidates.table, top_down, nearby, *limits, best, sums)
         enough = np.flatnonzero(np.isfinite(best[:, -1]))
         return candidates[enough], best[enough], sums[enough]
 
@@ -50,7 +50,9 @@ class MaximumMerge(_Counting, kind="maximum-merge"):
 
     def merge(self, candidates: Candidates) -> Candidates:
         kept, best, _ = self._survey(candidates, maxima_only=True)
-        return Candidates(kept.boxes, best[:, -1], kept.keypoints)[np.argsort(-best[:, -1], kind="stable")]
+        return Candidates.of(kept.boxes, best[:, -1], kept.keypoints, kept.rolls)[
+            np.argsort(-best[:, -1], kind="stable")
+        ]
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,13 +75,12 @@ class ClusterMerge(_Counting, kind="cluster-merge"):
         kept, best, sums = self._survey(candidates, maxima_only=False)
         centroids = (sums[:, :4] / sums[:, 4:]).astype(np.float32)
         strengths = best.mean(1) + (self.count_weight * np.log(sums[:, 4])).astype(np.float32)
-        return OverlapMerge(self.max_iou, 0.7).merge(Candidates(centroids, strengths, kept.keypoints))
+        return OverlapMerge(self.max_iou, 0.7).merge(Candidates.of(centroids, strengths, kept.keypoints, kept.rolls))
 
 
 @kernel
 def _survey(
     boxes: Floats,
-    scores: Floats,
     top_down: Ints,
     nearby: Array,
     reach: float,
@@ -88,7 +89,7 @@ def _survey(
     best: Floats,
     sums: Array,
 ) -> None:
-    """The boxes come best first. Fills each one's row of `best`, sorted, and of `sums`: x0, y0, x1, y1, 1."""
+    """`boxes` is a table of candidates, best first. Fills `best`, each row sorted, and `sums`: x0, y0, x1, y1, 1."""
     for i in range(len(boxes)):
         height = boxes[i, 3] - boxes[i, 1]
         for position in range(nearby[0, i], nearby[1, i]):
@@ -100,7 +101,7 @@ def _survey(
             if maxima_only and j < i:
                 best[i, -1] = -np.inf
                 break
-            score = scores[j]
+            score = boxes[j, MERIT]
             for rank in range(best.shape[1]):
                 best[i, rank], score = max(best[i, rank], score), min(best[i, rank], score)
             for side in range(4):

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from facesieve.arrays import Array, Floats, Ints
+from facesieve.arrays import Floats, Ints
 from facesieve.kernels.compiler import kernel
 from facesieve.parts import Part
-from facesieve.scan.stage import Candidates
+from facesieve.scan.stage import MERIT, ROLL, Candidates
+
+_MAX_BLEND_TURN = 0.6  # Radians. A face and its upside-down double have no useful mean.
 
 
 class MergeRule(Part):
@@ -16,12 +18,25 @@ class MergeRule(Part):
         raise NotImplementedError
 
 
-def rows_within(boxes: Floats, reach: float) -> tuple[Ints, Array]:
-    """The boxes' order by middle, top down, and (2, n) ranges in it within `reach` heights of each box."""
-    middles = (boxes[:, 1] + boxes[:, 3]) / 2
-    top_down = np.argsort(middles, kind="stable")
-    distances = (boxes[:, 3] - boxes[:, 1]) * np.float32(reach)
-    return top_down, middles[top_down].searchsorted((middles - distances, middles + distances))
+def rows_within(table: Floats, reach: float) -> tuple[Ints, Ints]:
+    """The candidates' order by middle, top down, and (2, n) ranges in it within `reach` heights of each."""
+    top_down = (table[:, 1] + table[:, 3]).argsort(kind="stable")
+    return top_down, _ranges(table, top_down, float(reach))
+
+
+@kernel
+def _ranges(table: Floats, top_down: Ints, reach: float) -> Ints:
+    ranges = np.empty((2, len(table)), np.int64)
+    for i in range(len(table)):
+        for end in range(2):
+            limit = table[i, 1] + table[i, 3] + (4 * end - 2) * reach * (table[i, 3] - table[i, 1])
+            low, high = 0, len(table)
+            while low < high:
+                middle = (low + high) >> 1
+                is_above = table[top_down[middle], 1] + table[top_down[middle], 3] < limit
+                low, high = (middle + 1, high) if is_above else (low, middle)
+            ranges[end, i] = low
+    return ranges
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +45,7 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
 
     A weaker box goes if its IoU with a kept one exceeds `max_iou`, or more than `max_inside` of it lies in
     one. A kept box and its keypoints become the mean of those that it suppressed at an IoU over
-    `blend_iou`, weighted by exp(score).
+    `blend_iou` and a like roll, weighted by exp(score).
     """
 
     max_iou: float = 0.3
@@ -43,56 +58,51 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
         self.require_number("blend_iou", 0, 1)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        boxes, keypoints = candidates.boxes.copy(), candidates.keypoints.copy()
-        best_first = np.argsort(-candidates.scores, kind="stable")
+        if len(candidates) < 2:
+            return candidates
+        table = candidates.table.copy()
+        best_first = (-candidates.scores).argsort(kind="stable")
         # A box that reaches the IoU is at most 1 / IoU times as tall, which bounds its middle.
-        top_down, nearby = rows_within(boxes, 0.5 / self.max_iou)
+        top_down, nearby = rows_within(table, 0.5 / self.max_iou)
         limits = float(self.max_iou), float(self.max_inside), float(self.blend_iou)
-        kept = _suppress(boxes, candidates.scores, keypoints, best_first, top_down, nearby, *limits)
-        return Candidates(boxes, candidates.scores, keypoints)[best_first[:kept]]
+        return Candidates(table.take(best_first[: _suppress(table, best_first, top_down, nearby, *limits)], 0))
 
 
 @kernel
 def _suppress(
-    boxes: Floats,
-    scores: Floats,
-    keypoints: Floats,
-    best_first: Ints,
-    top_down: Ints,
-    nearby: Array,
-    max_iou: float,
-    max_inside: float,
-    blend_iou: float,
+    table: Floats, best_first: Ints, top_down: Ints, nearby: Ints, max_iou: float, max_inside: float, blend_iou: float
 ) -> int:
     """Move the kept indices to the front of `best_first`, blend in place, and return their number."""
-    settled = np.empty(len(scores), np.uint8)
-    for i in range(len(scores)):
+    settled = np.empty(len(table), np.uint8)
+    for i in range(len(table)):
         settled[i] = 0
     kept = 0
-    for rank in range(len(scores)):
+    for rank in range(len(table)):
         i = best_first[rank]
         if settled[i]:
             continue
         settled[i] = 1
         best_first[kept] = i
         kept += 1
-        x0, y0, x1, y1 = boxes[i, 0], boxes[i, 1], boxes[i, 2], boxes[i, 3]
+        x0, y0, x1, y1 = table[i, 0], table[i, 1], table[i, 2], table[i, 3]
         total = 1.0
         for position in range(nearby[0, i], nearby[1, i]):
             j = top_down[position]
-            across = min(x1, boxes[j, 2]) - max(x0, boxes[j, 0])
+            across = min(x1, table[j, 2]) - max(x0, table[j, 0])
             if across <= 0 or settled[j]:
                 continue
-            shared = across * (min(y1, boxes[j, 3]) - max(y0, boxes[j, 1]))
-            area = (boxes[j, 2] - boxes[j, 0]) * (boxes[j, 3] - boxes[j, 1])
+            shared = across * (min(y1, table[j, 3]) - max(y0, table[j, 1]))
+            area = (table[j, 2] - table[j, 0]) * (table[j, 3] - table[j, 1])
             iou = shared / ((x1 - x0) * (y1 - y0) + area - shared)
             settled[j] = iou > max_iou or shared / area > max_inside
             if settled[j] and iou > blend_iou:
-                weight = np.exp(scores[j] - scores[i])
-                total += weight
-                for side in range(4):
-                    boxes[i, side] += weight / total * (boxes[j, side] - boxes[i, side])
-                for k in range(keypoints.shape[1]):
-                    for axis in range(2):
-                        keypoints[i, k, axis] += weight / total * (keypoints[j, k, axis] - keypoints[i, k, axis])
+                turn = table[j, ROLL] - table[i, ROLL]
+                turn -= 2 * np.pi * np.rint(turn / (2 * np.pi))
+                if abs(turn) < _MAX_BLEND_TURN:
+                    table[j, ROLL] = table[i, ROLL] + turn
+                    weight = np.exp(table[j, MERIT] - table[i, MERIT])
+                    total += weight
+                    for column in range(table.shape[1]):
+                        if column != MERIT:
+                            table[i, column] += weight / total * (table[j, column] - table[i, column])
     return kept

@@ -1,10 +1,10 @@
-"""Bilinear resampling of a gray raster, 32 pixels at a time. It makes pyramid levels and crops alike."""
+"""Bilinear resampling of a gray raster, upright or turned. It makes pyramid levels and crops alike."""
 
 import numpy as np
 
 from facesieve.arrays import Bytes, Ints
 from facesieve.kernels.compiler import kernel
-from facesieve.kernels.simd import convert, load, load_blocks, shuffle, store, view
+from facesieve.kernels.simd import convert, gather_quads, load, load_blocks, maximum, minimum, shuffle, store, view
 
 BLOCK = 32
 """Rows are written in whole blocks of this many pixels."""
@@ -17,6 +17,8 @@ OFFSET, STRIDE, WIDTH, HEIGHT = range(4)
 
 _ONE = 1 << 24  # Positions are fixed-point, so that every CPU rounds them alike.
 _TO_SIXTEENTHS = 20
+_BIAS = 1 << 13  # Makes a position positive, so that truncating it rounds down.
+_LANE_CENTRES = np.arange(16, dtype=np.float32) + np.float32(0.5)
 
 
 @kernel
@@ -70,3 +72,40 @@ def resample(
             far = (above >> 8) * (16 - (y & 15)) + (below >> 8) * (y & 15)
             blend = near * 16 + (far - near) * load(taps, columns + column, BLOCK)
             store(out, at + row * stride + column, convert((blend + 128) >> 8, np.uint8))
+
+
+@kernel
+def resample_turned(
+    pixels: Bytes,
+    raster: Ints,
+    x: float,
+    y: float,
+    step: float,
+    roll: float,
+    out: Bytes,
+    at: int,
+    width: int,
+    height: int,
+) -> None:
+    """`resample` for a picture centred on (`x`, `y`) whose rows run `roll` radians clockwise, without gaps in `out`."""
+    # Positions are sixteenths from a pixel near the centre, so that they fit 32 bits in any image.
+    column, row = min(max(int(x), 0), raster[WIDTH] - 1), min(max(int(y), 0), raster[HEIGHT] - 1)
+    origin = raster[OFFSET] + row * raster[STRIDE] + column
+    cosine, sine = 16 * step * np.cos(roll), 16 * step * np.sin(roll)
+    x_first = 16 * (x - 0.5) + 0.5 - (width * cosine - (height - 1) * sine) / 2 - 16 * column + _BIAS
+    y_first = 16 * (y - 0.5) + 0.5 - (width * sine + (height - 1) * cosine) / 2 - 16 * row + _BIAS
+    x_low, x_high = max(_BIAS - 16 * column, 0), _BIAS + min(16 * (raster[WIDTH] - 1 - column), _BIAS)
+    y_low, y_high = max(_BIAS - 16 * row, 0), _BIAS + min(16 * (raster[HEIGHT] - 1 - row), _BIAS)
+    stride, per_row = raster[STRIDE], 1 / width
+    for i in range(0, width * height, 16):
+        index = load(_LANE_CENTRES, 0, 16) + i
+        down = convert(convert(index * per_row, np.int32), np.float32)
+        across = index - down * width
+        xs = convert(minimum(maximum(across * cosine - down * sine + x_first, x_low), x_high), np.int32) - _BIAS
+        ys = convert(minimum(maximum(across * sine + down * cosine + y_first, y_low), y_high), np.int32) - _BIAS
+        above = gather_quads(pixels, origin, (ys >> 4) * stride + (xs >> 4))
+        below = gather_quads(pixels, origin, ((ys + 15) >> 4) * stride + (xs >> 4))
+        near = (above & 255) * 16 + ((below & 255) - (above & 255)) * (ys & 15)
+        above, below = (above >> 8) & 255, (below >> 8) & 255
+        far = above * 16 + (below - above) * (ys & 15)
+        store(out, at + i, convert((near * 16 + (far - near) * (xs & 15) + 128) >> 8, np.uint8))

@@ -10,33 +10,59 @@ from facesieve.arrays import Array, Floats
 from facesieve.parts import Part
 from facesieve.scan.pyramid import Pyramid, Window
 
+# The columns of a table of candidates, after the box's x0, y0, x1 and y1.
+MERIT, ROLL, POINTS = 4, 5, 6
+
+QUARTER = np.pi / 2
+
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
-    """Parallel float32 arrays, in the image's coordinates."""
+    """A contiguous float32 table with a row for each candidate, in the image's coordinates."""
 
-    boxes: Floats  # (n, 4) x0, y0, x1, y1; not clipped
-    scores: Floats  # (n,) in the units of the stage that gave them; higher is more likely
-    keypoints: Floats  # (n, k, 2); k is 0 until a stage places some
+    table: Floats
 
     @classmethod
-    def without_keypoints(cls, boxes: Array, scores: Array) -> Self:
-        boxes, scores = np.ascontiguousarray(boxes, np.float32), np.ascontiguousarray(scores, np.float32)
-        return cls(boxes, scores, np.empty((len(scores), 0, 2), np.float32))
+    def of(cls, boxes: Array, scores: Array | float, keypoints: Array | None = None, rolls: Array | float = 0) -> Self:
+        count = 0 if keypoints is None else keypoints.shape[1]
+        table = np.empty((len(boxes), POINTS + 2 * count), np.float32)
+        table[:, :4], table[:, MERIT], table[:, ROLL] = boxes, scores, rolls
+        if keypoints is not None:
+            table[:, POINTS:] = keypoints.reshape(len(boxes), 2 * count)
+        return cls(table)
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
         """Keypoints are kept if all the pieces have as many."""
-        counts = {piece.keypoints.shape[1] for piece in pieces}
-        kept = counts.pop() if len(counts) == 1 else 0
-        columns = zip(*((p.boxes, p.scores, p.keypoints[:, :kept]) for p in pieces), strict=True)
-        return cls(*map(np.concatenate, columns))
+        widths = {piece.table.shape[1] for piece in pieces}
+        kept = widths.pop() if len(widths) == 1 else POINTS
+        return cls(np.concatenate([piece.table[:, :kept] for piece in pieces]))
+
+    @property
+    def boxes(self) -> Floats:
+        """(n, 4) around each object as if it were turned upright about its centre; not clipped."""
+        return self.table[:, :4]
+
+    @property
+    def scores(self) -> Floats:
+        """(n,) in the units of the stage that gave them; higher is more likely."""
+        return self.table[:, MERIT]
+
+    @property
+    def rolls(self) -> Floats:
+        """(n,) clockwise radians from upright."""
+        return self.table[:, ROLL]
+
+    @property
+    def keypoints(self) -> Floats:
+        """(n, k, 2); k is 0 until a stage places some."""
+        return self.table[:, POINTS:].reshape(len(self), (self.table.shape[1] - POINTS) // 2, 2)
 
     def __len__(self) -> int:
-        return len(self.scores)
+        return len(self.table)
 
     def __getitem__(self, index: Array | slice) -> Self:
-        return type(self)(self.boxes[index], self.scores[index], self.keypoints[index])
+        return type(self)(self.table[index])
 
 
 class Stage(Part):
@@ -53,6 +79,10 @@ class Stage(Part):
     def check_place(self, window: Window, *, first: bool) -> None:
         """Raise `ModelError` unless the stage can run with this window, as the first or as a later one."""
         raise NotImplementedError
+
+    def for_all_quarters(self, window: Window) -> "Stage | None":
+        """The stage's form in a search that also takes objects sideways and upside down, if it has one."""
+        return None
 
     def describe(self) -> str:
         """A line for people."""

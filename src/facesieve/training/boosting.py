@@ -12,7 +12,7 @@ from facesieve.kernels.simd import LANES, bits, count_ones, load, saturating_add
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.patches import Frame, Patches
-from facesieve.training.sampling import random_windows
+from facesieve.training.sampling import draw_by_weight, random_windows
 
 _MARGINS = np.array([0, 0, 1, 2, 3, 5, 8, 12, 18, 26, 40])
 _HARDEST = 0.3  # This share of the objects has its weight capped: some labels are hopeless.
@@ -57,8 +57,8 @@ class SieveLearner:
         while len(self._tables) < self.sizes[progress[0]]:
             capped = 1 / (1 + np.exp(object_scores - np.quantile(object_scores, _HARDEST)))
             weights = [w / w.sum() for w in (capped, np.exp(background_scores))]
-            ticks = (np.arange(self.sample) + rng.random()) / self.sample
-            drawn = [np.cumsum(w).searchsorted(ticks).clip(max=len(w) - 1) for w in weights]
+            phase = rng.random()
+            drawn = [draw_by_weight(w, self.sample, phase) for w in weights]
             tests = self._search(_transpose(rows[0], drawn[0]), _transpose(rows[1], drawn[1]), rng)
             codes = [_codes(cells, tests) for cells in columns]
             masses = [np.bincount(c, w, 1 << TESTS) + self.smoothing for c, w in zip(codes, weights, strict=True)]

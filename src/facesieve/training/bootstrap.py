@@ -5,7 +5,7 @@ import logging
 import pickle
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -52,6 +52,7 @@ class Schedule:
     repeat_hard: bool = False  # Draw hard background several times, each changed differently.
     turned: float = 0.0  # The share of images mined sideways or upside down, for more background.
     later_background: int = 0  # For learners that keep their patches: later rounds bring only this many.
+    overturned: int = 0  # More background: objects sideways or upside down, so that the right way up scores best.
 
 
 @dataclass(frozen=True)
@@ -116,6 +117,10 @@ def _sample(
     background = cut_patches(views, mined, frame, schedule.background_changes.jitter, rng, turned=True)
     drawn = course.objects.draw(0 if only_background else schedule.objects, rng)
     objects = cut_patches(views, drawn, frame, schedule.object_changes.jitter, rng)
+    if schedule.overturned:
+        wrong = course.objects.draw(schedule.overturned, rng)
+        wrong = replace(wrong, rolls=wrong.rolls + np.radians(rng.uniform(80, 280, len(wrong))))
+        background = Patches.join(background, cut_patches(views, wrong, frame, schedule.background_changes.jitter, rng))
     if len(mined):
         for patches, changes in ((objects, schedule.object_changes), (background, schedule.background_changes)):
             degrade(patches, frame, changes.degradation, background.pixels, rng)

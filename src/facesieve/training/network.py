@@ -25,8 +25,9 @@ with needing_extra("train"):
 
 _BATCH = 256
 _EASY = 0.03  # The weight of background that the network already rejects, beside 1 for the hardest.
+_WORTH_FOLLOWING = -2.5
 _OFFSET_UNIT = 0.2  # Box heights in one unit of a raw output.
-_BOX_WEIGHT, _KEYPOINT_WEIGHT = 1.5, 4.0
+_LOSS_WEIGHTS = 1.0, 1.5, 4.0, 0.5  # Of the score, the box, the keypoints and the roll.
 _WARM_UP = 0.02
 
 
@@ -84,6 +85,8 @@ class VerifierLearner:
     thinning: MergeRule | None = None
     rate: float = 0.004
     decay: float = 0.05
+    corrects_roll: bool = False
+    follows_corrections: bool = False  # Also mine where it moves background to, which looks more like an object.
     verifier: Verifier | None = dataclasses.field(default=None, init=False)
 
     def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
@@ -91,10 +94,14 @@ class VerifierLearner:
         if self.thinning:
             candidates = self.thinning.merge(candidates)
         if self.verifier is None:
-            return Candidates.without_keypoints(candidates.boxes, np.zeros(len(candidates)))
-        belief = expit(self.verifier.outputs(pyramid, candidates.boxes)[:, SCORE])
+            return Candidates.of(candidates.boxes, 0, rolls=candidates.rolls)
+        scores = self.verifier.outputs(pyramid, candidates)[:, SCORE]
+        if self.follows_corrections:
+            moved = self.verifier.run(pyramid, candidates[scores > _WORTH_FOLLOWING], -np.inf)
+            candidates = Candidates.join([candidates, moved])
+            scores = np.concatenate([scores, self.verifier.outputs(pyramid, moved)[:, SCORE]])
         # Capped, because the very hardest are often objects that nobody boxed.
-        return Candidates.without_keypoints(candidates.boxes, np.log(_EASY + belief.clip(max=0.6)))
+        return Candidates.of(candidates.boxes, np.log(_EASY + expit(scores).clip(max=0.6)), rolls=candidates.rolls)
 
     @_one_thread()
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
@@ -104,25 +111,29 @@ class VerifierLearner:
         normalise_all(crops)
         targets = torch.from_numpy(self._targets(objects, len(crops)))
         batches = np.array_split(rng.permutation(len(crops)), max(len(crops) // _BATCH, 1))
-        totals = torch.zeros(3)
+        totals = torch.zeros(len(_LOSS_WEIGHTS))
         self._model.train()
         for step, batch in enumerate(batches):
             done = (progress[0] + (step + 0.5) / len(batches)) / progress[1]
-            losses = _losses(self._model(crops[batch]), targets[batch])
-            (losses[0] + _BOX_WEIGHT * losses[1] + _KEYPOINT_WEIGHT * losses[2]).backward()
+            losses = _losses(self._model(crops[batch]), targets[batch], self._roll_output)
+            (losses @ torch.tensor(_LOSS_WEIGHTS)).backward()
             for optimiser in self._optimisers:
                 optimiser.param_groups[0]["lr"] = self.rate * min(done / _WARM_UP, 1 - done)
                 optimiser.step()
                 optimiser.zero_grad()
-            totals += torch.stack(losses).detach()
+            totals += losses.detach()
         network = self._freeze(crops[np.concatenate(batches[:8])])
-        self.verifier = Verifier(network, self.frame.box_height, self.keypoints, self.thinning)
-        return "loss {:.4f}, box error {:.4f}, keypoint error {:.4f}".format(*totals / len(batches))
+        self.verifier = Verifier(network, self.frame.box_height, self.keypoints, self.thinning, 0.0, self.corrects_roll)
+        return "loss {:.4f}, errors: box {:.4f}, keypoints {:.4f}, roll {:.3f}".format(*totals / len(batches))
+
+    @property
+    def _roll_output(self) -> int:
+        return KEYPOINTS + 2 * self.keypoints
 
     def _start(self, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._model = _Model(self.layers, -(-(KEYPOINTS + 2 * self.keypoints) // BLOCK) * BLOCK)
+            self._model = _Model(self.layers, -(-(self._roll_output + 1) // BLOCK) * BLOCK)
         rest = [*self._model.norms.parameters(), *self._model.head.parameters()]
         self._optimisers = (
             torch.optim.Muon(self._model.weights, weight_decay=self.decay, adjust_lr_fn="match_rms_adamw"),
@@ -131,9 +142,11 @@ class VerifierLearner:
 
     def _targets(self, objects: Patches, count: int) -> Array:
         """A row for each crop, objects first. NaN marks an output that has no target."""
-        known = objects.targets(self.frame)[:, : KEYPOINTS + 2 * self.keypoints]
+        known = objects.targets(self.frame)[:, : self._roll_output]
         targets = np.full((count, len(self._model.units)), np.nan, np.float32)
         targets[: len(known), : known.shape[1]] = known
+        if self.corrects_roll:
+            targets[: len(known), self._roll_output] = objects.rolls
         targets[:, SCORE] = np.arange(count) < len(known)
         return targets
 
@@ -158,15 +171,13 @@ class VerifierLearner:
         return Network(self.frame.width, self.frame.height, tuple(layers))
 
 
-def _losses(outputs: Any, targets: Any) -> tuple[Any, Any, Any]:
-    """Cross-entropy of the score; mean absolute errors of the box and of the keypoints."""
+def _losses(outputs: Any, targets: Any, roll: int) -> Any:
+    """Cross-entropy of the score; mean absolute errors of the box, the keypoints and the roll."""
     known = ~targets.isnan()
     errors = functional.smooth_l1_loss(outputs, targets.nan_to_num(), reduction="none", beta=0.01) * known
-    box, keypoints = (
-        errors[:, part].sum() / known[:, part].sum().clamp(min=1)
-        for part in (slice(CENTRE_X, KEYPOINTS), slice(KEYPOINTS, None))
-    )
-    return functional.binary_cross_entropy_with_logits(outputs[:, SCORE], targets[:, SCORE]), box, keypoints
+    parts = slice(CENTRE_X, KEYPOINTS), slice(KEYPOINTS, roll), roll
+    means = [errors[:, part].sum() / known[:, part].sum().clamp(min=1) for part in parts]
+    return torch.stack([functional.binary_cross_entropy_with_logits(outputs[:, SCORE], targets[:, SCORE]), *means])
 
 
 def _quantise(filters: Array, biases: Array, zero: int, output_unit: Array, stride: int) -> Layer:

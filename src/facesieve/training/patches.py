@@ -1,7 +1,8 @@
 """Cutting training patches, with random changes of geometry that boxes and keypoints follow."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
@@ -33,7 +34,8 @@ class Jitter:
     scale: float = 0.0  # Of the logarithm.
     stretch: float = 0.0  # Of the logarithm of the aspect ratio.
     roll: float = 0.0  # In degrees.
-    far_roll: float = 0.0  # The chance of a uniform roll of up to 40 degrees.
+    far_roll: float = 0.0  # The chance of a uniform roll instead,
+    far_limit: float = 40.0  # of up to this many degrees.
     border: float = 0.0  # The chance that the image ends near the box, or inside it.
     mirror: tuple[int, ...] | None = None  # The keypoints' order in a mirror; None for no mirroring.
     reflect: bool = False  # Past its edge, mirror the image. Repeated pixels would mark a cropped object.
@@ -45,6 +47,13 @@ class Patches:
     boxes: Array  # (n, 4) in the patch
     keypoints: Array  # (n, k, 2) in the patch
     detail: Array  # (n,) image pixels for each patch pixel
+    rolls: Array  # (n,) clockwise radians by which the object lies turned in the patch
+
+    @classmethod
+    def join(cls, first: Self, second: Self) -> Self:
+        """As background: without keypoints."""
+        pieces = (vars(replace(p, keypoints=p.keypoints[:, :0])).values() for p in (first, second))
+        return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
     def targets(self, frame: Frame) -> Array:
         """What a refiner should output for each patch."""
@@ -65,8 +74,9 @@ def cut_patches(
     middles = centres(places.boxes) + framed[:, 1:] * noise(jitter.shift, 2)
     detail = framed[:, 1] / frame.box_height * np.exp(noise(jitter.scale))
     steps = np.column_stack([detail * np.exp(noise(jitter.stretch)), detail])
-    roll = np.radians(np.where(rng.random(count) < jitter.far_roll, rng.uniform(-40, 40, count), noise(jitter.roll)))
-    roll += places.rolls
+    is_far, far = rng.random(count) < jitter.far_roll, rng.uniform(-jitter.far_limit, jitter.far_limit, count)
+    tilt = np.radians(np.where(is_far, far, noise(jitter.roll)))
+    roll = tilt + places.rolls
     mirrored = (rng.random(count) < 0.5) & (jitter.mirror is not None)
     rotations = np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]).transpose(2, 0, 1)
     to_image = rotations * (steps * np.where(mirrored[:, None], (-1, 1), 1))[:, None]
@@ -85,7 +95,9 @@ def cut_patches(
     keypoints = points[:, 1:]
     if jitter.mirror and keypoints.size:
         keypoints[mirrored] = keypoints[mirrored][:, jitter.mirror]
-    return Patches(pixels, from_centres(points[:, 0], extents / steps), keypoints, detail)
+    return Patches(
+        pixels, from_centres(points[:, 0], extents / steps), keypoints, detail, np.where(mirrored, tilt, -tilt)
+    )
 
 
 def _random_edges(boxes: Array, chance: float, rng: np.random.Generator) -> Array:

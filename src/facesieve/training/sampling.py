@@ -10,7 +10,7 @@ from facesieve.arrays import Array, Ints, Mask
 from facesieve.datasets.example import Example
 from facesieve.geometry import from_centres, intersections, ious, sizes
 from facesieve.scan.pyramid import Pyramid, Window
-from facesieve.scan.stage import Candidates
+from facesieve.scan.stage import MERIT, POINTS, ROLL, Candidates
 
 _MAX_BACKGROUND_IOU = 0.25
 _MAX_SHARE_IGNORED = 0.5
@@ -48,13 +48,13 @@ class Places:
         return len(np.unique(np.column_stack([self.images, self.boxes]), axis=0))
 
     def draw(self, count: int, rng: np.random.Generator) -> Self:
-        return self[draw_by_weight(self.weights, count, rng)]
+        return self[draw_by_weight(self.weights, count, rng.random())]
 
 
-def draw_by_weight(weights: Array, count: int, rng: np.random.Generator) -> Ints:
-    """`count` sorted indices in proportion to the weights, with as few repeats as that allows."""
+def draw_by_weight(weights: Array, count: int, phase: float) -> Ints:
+    """`count` sorted indices in proportion to the weights, with as few repeats as that allows. `phase` is 0 to 1."""
     cumulative = np.cumsum(weights, dtype=float)
-    return cumulative.searchsorted((np.arange(count) + rng.random()) / count * cumulative[-1:].sum())
+    return cumulative.searchsorted((np.arange(count) + phase) / count * cumulative[-1:].sum())
 
 
 def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Places:
@@ -82,7 +82,7 @@ def random_windows(pyramid: Pyramid, share: float, rng: np.random.Generator) -> 
     scales = np.repeat(scales, rng.poisson(share * pyramid.width * pyramid.height * scales**2))[:, None]
     middles = rng.random((len(scales), 2)) * (pyramid.width, pyramid.height)
     boxes = from_centres(middles, (window.box_width, window.box_height) / scales)
-    return Candidates.without_keypoints(boxes, np.zeros(len(boxes)))
+    return Candidates.of(boxes, 0)
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def mine(
 
     Memory is bounded by the limit, however many images there are and however many suspects.
     """
-    found, keys, bar = [np.empty((0, 6))], [np.empty(0)], -np.inf
+    found, keys, bar = [np.empty((0, 1 + POINTS))], [np.empty(0)], -np.inf
     held = 0
 
     def keep_best() -> float:
@@ -129,13 +129,11 @@ def mine(
         key = candidates.scores + rng.gumbel(size=len(candidates))
         chosen = np.flatnonzero(key > bar)
         chosen = chosen[is_background(candidates.boxes[chosen], example)]
-        found.append(
-            np.column_stack([np.full(len(chosen), index), candidates.boxes[chosen], candidates.scores[chosen]])
-        )
+        found.append(np.column_stack([candidates.table[chosen, :POINTS], np.full(len(chosen), index)]))
         keys.append(key[chosen])
         held += len(chosen)
         if held > 2 * limit:
             bar, held = keep_best(), limit
     keep_best()
     table = found[0]
-    return Places.upright(table[:, 0], table[:, 1:5], np.exp(table[:, 5]))
+    return replace(Places.upright(table[:, -1], table[:, :4], np.exp(table[:, MERIT])), rolls=table[:, ROLL])

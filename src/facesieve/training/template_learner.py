@@ -41,12 +41,12 @@ class TemplateLearner:
         boxes = self.thinning.merge(candidates).boxes
         boxes = boxes[rng.permutation(len(boxes))[: self.most if self.template else self.most // 4]]
         if self.template is None:
-            return Candidates.without_keypoints(boxes, np.zeros(len(boxes)))
+            return Candidates.of(boxes, 0)
         # Correcting a box makes background look more like the object, so learn from that too.
-        corrected = self.template.run(pyramid, Candidates.without_keypoints(boxes, np.zeros(len(boxes))), -1.0)
+        corrected = self.template.run(pyramid, Candidates.of(boxes, 0), -1.0)
         boxes = np.concatenate([boxes, with_aspect(corrected.boxes, pyramid.layout.window.aspect)])
-        scores = self.template.outputs(pyramid, boxes)[:, SCORE]
-        return Candidates.without_keypoints(boxes, 8 * scores)[scores > -1.1]
+        scores = self.template.outputs(pyramid, Candidates.of(boxes, 0))[:, SCORE]
+        return Candidates.of(boxes, 8 * scores)[scores > -1.1]
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         if self.template is None:

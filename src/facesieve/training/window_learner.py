@@ -35,7 +35,7 @@ class Search:
         layout = pyramid.layout
         addresses = windows_near(layout, random_windows(pyramid, self.share if stage else 0.002, rng).boxes)
         if stage is None:
-            return Candidates.without_keypoints(boxes_of(layout, addresses), np.zeros(len(addresses)))
+            return Candidates.of(boxes_of(layout, addresses), 0)
         if self.front:
             proposed = run_stages(self.front, self.thresholds, pyramid)
             addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.reach))
@@ -43,7 +43,7 @@ class Search:
         if self.climb:
             found = stage.passing(pyramid, windows_near(layout, found.boxes, self.climb), self.threshold)
         found = OverlapMerge(0.7).merge(found)
-        return Candidates.without_keypoints(found.boxes, self.greed * found.scores)
+        return Candidates.of(found.boxes, self.greed * found.scores)
 
 
 @dataclass

@@ -44,7 +44,7 @@ class SNoW(Classifier):
             winnow(
                 np.ascontiguousarray(active),
                 is_object,
-                rng.permutation(draw_by_weight(weights, len(weights), rng)),
+                rng.permutation(draw_by_weight(weights, len(weights), rng.random())),
                 *rates,
                 units,
             )

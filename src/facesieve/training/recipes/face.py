@@ -1,4 +1,4 @@
-"""The recipe of the shipped `face` model: a sieve, then a small verifier and a larger one."""
+"""The recipe of the shipped `face` model: a sieve, then three networks of growing size."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +27,9 @@ WINDOW = Window(28, 28, box_width=16, box_height=20.5)
 # CUHK's portraits are many and easy; AFLW's have the hard poses with landmarks.
 _SOURCE_WEIGHTS = {"cuhk": 0.35, "aflw": 1.5, "fairface": 0.8}
 
+_MINED = 0.3, -2.2  # The sieve's and the screen's thresholds while the later networks learn.
+_HARSH = Degradation(light=0.5, blur=0.25, occlusion=0.15, noise=0.25)
+
 
 def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     course = read_course(data, seed, checkpoints)
@@ -53,7 +56,7 @@ def assemble(sieve: Sieve, screen: Verifier, judge: Verifier) -> Detector:
 
 
 def read_course(data: Path, seed: int, checkpoints: Path | None) -> Course:
-    examples = read_training(data)
+    examples = [replace(example, image=example.gray()) for example in read_training(data)]
     return Course(examples, objects_of(examples, _weigh), WINDOW, 19, seed, checkpoints)
 
 
@@ -66,42 +69,66 @@ def _weigh(example: Example) -> Array:
 
 
 def train_sieve(course: Course) -> Sieve:
-    learner = SieveLearner(WINDOW, sizes=(8, 16, 32, 48, 72, 96, 128, 160, 192))
+    learner = SieveLearner(WINDOW, sizes=(8, 16, 32, 48, 72, 96, 128, 160, 192, 224, 256))
     changes = Augmentation(
-        Jitter(shift=0.02, scale=0.05, stretch=0.03, roll=6, far_roll=0.06, border=0.04, mirror=MIRROR),
+        Jitter(shift=0.025, scale=0.05, stretch=0.03, roll=6, far_roll=0.88, far_limit=46, border=0.04, mirror=MIRROR),
         Degradation(light=0.25, blur=0.05, occlusion=0.02, noise=0.08),
     )
     sieve = bootstrap("sieve", learner, Schedule(len(learner.sizes), 160_000, 200_000, changes), course).sieve
     assert sieve
-    return sieve
+    return replace(sieve, relief=0.15, row_step=2)
 
 
 def train_screen(course: Course, sieve: Sieve) -> Verifier:
-    layers = (16, 4, 2), (32, 3, 2), (48, 3, 1), (64, 3, 1)
-    learner = VerifierLearner((sieve,), (0.5,), Frame(24, 24, 17), layers, rate=0.012, decay=0.02)
-    return _train_verifier(
-        "screen", learner, 12, 0.07, Degradation(light=0.4, blur=0.15, occlusion=0.08, noise=0.15), course
+    """It takes any roll that the sieve does, and turns the face upright for the others."""
+    layers = (16, 4, 2), (32, 3, 2), (48, 3, 2), (96, 3, 1), (64, 1, 1)
+    learner = VerifierLearner((sieve,), (0.3,), Frame(32, 32, 19), layers, rate=0.012, decay=0.02, corrects_roll=True)
+    faces = Jitter(0.07, scale=0.13, roll=8, far_roll=0.75, far_limit=54)
+    degradation = Degradation(light=0.4, blur=0.15, occlusion=0.08, noise=0.15)
+    return _train_verifier("screen", learner, 16, faces, degradation, _fewer_portraits(course))
+
+
+def train_scout(course: Course, sieve: Sieve, screen: Verifier) -> Verifier:
+    """It sees the head and shoulders, which give away a face that is blurred or turned."""
+    layers = (16, 4, 2), (48, 3, 2), (64, 3, 1), (96, 3, 2), (128, 3, 1), (128, 1, 1)
+    learner = VerifierLearner(
+        (sieve, screen), _MINED, Frame(40, 40, 19), layers, 0, OverlapMerge(0.55), 0.008, 0.025, corrects_roll=True
     )
+    faces = Jitter(0.055, scale=0.11, roll=9, far_roll=0.15)
+    return _train_verifier("scout", learner, 36, faces, _HARSH, _with_slanted_scenes(_fewer_portraits(course)))
 
 
 def train_judge(course: Course, sieve: Sieve, screen: Verifier) -> Verifier:
-    layers = (32, 4, 2), (48, 3, 2), (64, 3, 1), (64, 3, 1), (96, 3, 1), (128, 3, 1)
+    layers = (16, 4, 2), (48, 3, 2), (64, 3, 1), (96, 3, 2), (128, 3, 1), (128, 2, 1)
     learner = VerifierLearner(
-        (sieve, screen), (0.5, -2.0), Frame(40, 40, 27), layers, len(MIRROR), OverlapMerge(0.5), rate=0.008, decay=0.025
+        (sieve, screen), _MINED, Frame(48, 48, 28), layers, len(MIRROR), OverlapMerge(0.5), 0.008, 0.025
     )
-    return _train_verifier(
-        "judge", learner, 26, 0.055, Degradation(light=0.5, blur=0.3, occlusion=0.2, noise=0.3), course
-    )
+    faces = Jitter(0.04, scale=0.08, roll=7, far_roll=0.06)
+    return _train_verifier("judge", replace(learner, follows_corrections=True), 25, faces, _HARSH, _with_slanted_scenes(course))
+
+
+def _fewer_portraits(course: Course) -> Course:
+    """Portraits are easy, and matter most for their landmarks."""
+    in_scene = np.array([example.exhaustive for example in course.examples])[course.objects.images]
+    return replace(course, objects=replace(course.objects, weights=course.objects.weights * np.where(in_scene, 1, 0.6)))
+
+
+def _with_slanted_scenes(course: Course) -> Course:
+    """More background. Faces are shown rolled, so slanting lines would otherwise become a sign of one."""
+    rng = np.random.default_rng(course.seed)
+    scenes = [example for example in course.examples if example.exhaustive][::4]
+    slanted = [scene.rotated(rng.uniform(-60, 60), int(rng.choice([0, 128, 255]))) for scene in scenes]
+    return replace(course, examples=[*course.examples, *slanted])
 
 
 def _train_verifier(
-    name: str, learner: VerifierLearner, rounds: int, shift: float, degradation: Degradation, course: Course
+    name: str, learner: VerifierLearner, rounds: int, jitter: Jitter, degradation: Degradation, course: Course
 ) -> Verifier:
     # Both classes get the same borders and degradation, so that neither becomes a sign of a face.
-    faces = Jitter(shift, scale=2 * shift, stretch=0.06, roll=8, far_roll=0.12, border=0.12, mirror=MIRROR)
-    background = replace(faces, shift=0.025, scale=0.05, roll=5, far_roll=0.02, border=0.2)
+    faces = replace(jitter, stretch=0.06, border=0.12, mirror=MIRROR)
+    background = replace(faces, shift=0.025, scale=0.05, roll=5, far_roll=0.05, border=0.2)
     changes = Augmentation(faces, degradation), Augmentation(background, degradation)
-    schedule = Schedule(rounds, 220_000, 380_000, *changes, repeat_hard=True, turned=0.3)
+    schedule = Schedule(rounds, 230_000, 360_000, *changes, repeat_hard=True, turned=0.35, overturned=10_000)
     verifier = bootstrap(name, learner, schedule, course).verifier
     assert verifier
     return verifier
