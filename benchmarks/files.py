@@ -17,15 +17,19 @@ from facesieve.collection.formats import JsonlWriter
 from facesieve.kernels.workers import available_cores
 
 
+def colour_photo(examples, size, number):
+    """Tiled from the gray photos at their own scale, so that it holds as much detail."""
+    picture = Image.new("L", size)
+    for tile, corner in enumerate((x, y) for x in range(0, size[0], 1024) for y in range(0, size[1], 680)):
+        picture.paste(Image.fromarray(examples[(number * 7 + tile) % len(examples)].image), corner)
+    tinted = [picture.point(lambda value, g=gamma: 255 * (value / 255) ** g) for gamma in (0.85, 1, 1.2)]
+    return Image.merge("RGB", tinted)
+
+
 def write_photos(examples, folder, size, count):
-    """Colour JPEGs tiled from the gray photos at their own scale, so that they hold as much detail."""
     folder.mkdir()
     for number in range(count):
-        picture = Image.new("L", size)
-        for tile, corner in enumerate((x, y) for x in range(0, size[0], 1024) for y in range(0, size[1], 680)):
-            picture.paste(Image.fromarray(examples[(number * 7 + tile) % len(examples)].image), corner)
-        tinted = [picture.point(lambda value, g=gamma: 255 * (value / 255) ** g) for gamma in (0.85, 1, 1.2)]
-        Image.merge("RGB", tinted).save(folder / f"{number}.jpg", quality=90)
+        colour_photo(examples, size, number).save(folder / f"{number}.jpg", quality=90)
 
 
 def ours(folder, min_size):

@@ -177,3 +177,12 @@ def test_damaged_files_give_a_result_or_an_error(portrait, form, rng):
     results = list(facesieve.detect_many(files, max_pixels=1_000_000))
     assert sum(result.frame == 0 for result in results) == 250
     assert sum(bool(result.error) for result in results) > 100
+
+
+@pytest.mark.parametrize("channels", ["rgb", "bgr"])
+@pytest.mark.parametrize("view", [np.s_[:], np.s_[..., ::-1], np.s_[::-2, 3:50:3]], ids=str)
+def test_a_colour_array_has_the_gray_of_its_picture(rng, view, channels):
+    array = rng.integers(256, size=(37, 71, 3), dtype=np.uint8)[view]
+    expected = Image.fromarray(array[..., ::-1] if channels == "bgr" else array).convert("L")
+    np.testing.assert_array_equal(read_gray(array, channels), expected)
+    assert array.flags.writeable

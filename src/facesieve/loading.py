@@ -67,7 +67,7 @@ def warmup(model: PathLike = DEFAULT_MODEL) -> None:
     """Compile the model's kernels now, and cache them on disk, so that the first detection is quick."""
     detector = load(model)
     side = int(4 * detector.min_size)
-    detector.detect(np.zeros((side, side), np.uint8))
+    detector.detect(np.zeros((side, side, 3), np.uint8))
 
 
 def train(data: Any, boxes: Any = None, **options: Any) -> Detector:

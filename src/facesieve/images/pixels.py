@@ -7,10 +7,13 @@ from PIL import Image
 
 from facesieve.arrays import Array, Bytes
 from facesieve.errors import ImageError
+from facesieve.kernels.compiler import kernel
 
 ChannelOrder = Literal["rgb", "bgr"]
 
 DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
+
+_LUMA = 19595, 38470, 7471  # ITU-R 601, in 65536ths.
 
 
 def flatten(picture: Image.Image, mode: str) -> Image.Image:
@@ -35,6 +38,28 @@ def from_array(array: Array, channels: ChannelOrder) -> Image.Image:
     if channels == "bgr" and array.ndim == 3 and array.shape[2] >= 3:
         pixels = pixels[:, :, [2, 1, 0, 3][: array.shape[2]]]
     return Image.fromarray(pixels)
+
+
+def array_to_gray(array: Array, channels: ChannelOrder) -> Bytes:
+    """The same pixels as by way of Pillow, which takes longer over a plain array than detecting does."""
+    if not array.size or not (array.ndim == 2 or array.shape[2:] == (3,)):
+        return np.asarray(flatten(from_array(array, channels), "L"))
+    pixels = to_bytes(array)
+    if array.ndim == 2:
+        return pixels
+    is_reversed = pixels.strides[2] < 0  # As in `bgr[..., ::-1]`, which is quicker to undo than to copy.
+    colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).ravel()
+    colours.flags.writeable = False  # One form of the kernel serves both kinds of array.
+    gray = np.empty(array.shape[:2], np.uint8)
+    _weigh(colours, _LUMA[::-1] if (channels == "bgr") != is_reversed else _LUMA, gray.ravel())
+    return gray
+
+
+@kernel
+def _weigh(colours: Bytes, weights: tuple[int, ...], gray: Bytes) -> None:
+    first, second, third = np.int32(weights[0]), np.int32(weights[1]), np.int32(weights[2])
+    for i in range(len(gray)):
+        gray[i] = (colours[3 * i] * first + colours[3 * i + 1] * second + colours[3 * i + 2] * third + 0x8000) >> 16
 
 
 def to_bytes(array: Array) -> Bytes:

@@ -11,7 +11,7 @@ from PIL import Image
 from facesieve.arrays import Array, Bytes
 from facesieve.errors import ImageError, OptionError
 from facesieve.images.decoding import MAX_PIXELS, Encoded, ImageFile, as_displayed, guarded, require_within
-from facesieve.images.pixels import ChannelOrder, flatten, from_array
+from facesieve.images.pixels import ChannelOrder, array_to_gray, flatten, from_array
 
 ImageLike = Encoded | Image.Image | Array
 
@@ -31,8 +31,10 @@ def gray_pages(
 ) -> Iterator[GrayPage]:
     """Every page of a file, or the one of an image in memory. A JPEG may come `reduction` times smaller."""
     if isinstance(image, np.ndarray | Image.Image):
-        is_ready = isinstance(image, np.ndarray) and image.ndim == 2 and image.dtype == np.uint8 and image.size
-        pixels = np.asarray(image if is_ready else flatten(_in_memory(image, channels, max_pixels), "L"))
+        if isinstance(image, np.ndarray) and channels in ("rgb", "bgr"):
+            pixels = array_to_gray(image, channels)
+        else:
+            pixels = np.asarray(flatten(_in_memory(image, channels, max_pixels), "L"))
         require_within(pixels.shape[::-1], max_pixels)
         yield GrayPage(pixels, (pixels.shape[1], pixels.shape[0]))
         return
