@@ -29,3 +29,11 @@ def test_blending_weighs_by_the_exponential_of_the_score():
     np.testing.assert_allclose(merged.boxes, [[1, 0, 41, 40]], atol=1e-5)
     np.testing.assert_allclose(merged.keypoints, [[[1, 0]]], atol=1e-5)
     assert candidates.boxes[1, 0] == 0
+
+
+def test_only_like_rolls_blend_however_they_are_counted():
+    boxes = np.float32([[0, 0, 40, 40], [4, 0, 44, 40], [0, 4, 40, 44]])
+    candidates = Candidates.of(boxes, [1e-6, 0, 0], rolls=np.array([-0.7, 2 * np.pi - 0.9, np.pi]))
+    merged = OverlapMerge(0.3, blend_iou=0.5).merge(candidates)
+    np.testing.assert_allclose(merged.boxes, [[2, 0, 42, 40]], atol=1e-4)
+    np.testing.assert_allclose(merged.rolls, [-0.8], atol=1e-5)

@@ -11,7 +11,7 @@ from facesieve.datasets.example import Example
 from facesieve.evaluation import evaluate
 from facesieve.geometry import centres, ious
 from facesieve.scan.merging import OverlapMerge
-from facesieve.scan.pyramid import Window
+from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.boosting import SieveLearner
 from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
@@ -22,6 +22,7 @@ from facesieve.training.sampling import Views, mine, objects_of, random_windows
 
 WINDOW = Window(24, 24, 20, 20)
 MIRROR = (1, 0, 2, 4, 3)
+EYES = np.array([[[40, 40], [60, 60]]])  # Rolled by 45 degrees.
 SCHEDULE = Schedule(3, 1500, 1500, Augmentation(Jitter(0.03, 0.07, mirror=MIRROR), Degradation(0.3, 0.2, 0, 0.2)))
 
 
@@ -55,6 +56,14 @@ def test_keypoints_and_boxes_follow_the_pixels(rng):
     assert distances.min(1).max() < 0.15
     assert set(distances.argmin(1)) == {0, 1}
     np.testing.assert_allclose(centres(patches.boxes), patches.keypoints[range(40), distances.argmax(1)])
+
+
+def test_a_patch_knows_how_its_object_is_rolled(rng):
+    example = Example(np.zeros((99, 99), np.uint8), np.array([[30.0, 30, 70, 70]]), np.zeros(1, bool), EYES)
+    places = replace(objects_of([example]).draw(40, rng), rolls=np.full(40, np.pi / 4))
+    patches = cut_patches(views_of([example]), places, Frame(24, 24, 20), Jitter(roll=20, mirror=(1, 0)), rng)
+    assert patches.rolls.std() > 0.2
+    np.testing.assert_allclose(np.angle((patches.keypoints[:, 1] - patches.keypoints[:, 0]) @ (1, 1j)), patches.rolls)
 
 
 def test_the_default_augmentation_changes_nothing(rng):
@@ -135,15 +144,22 @@ def test_calibration_recovers_the_true_odds(rng):
     assert fit_confidence(scores, rng.random(20_000) < expit(0.7 * scores - 1)) == pytest.approx((0.7, -1), abs=0.06)
 
 
-def test_a_verifier_learns_boxes_and_keypoints(course, sieve, rng):
+def test_a_verifier_learns_boxes_keypoints_and_roll(course, sieve, rng):
     pytest.importorskip("torch", reason="needs the train extra")
     from facesieve.training.network import VerifierLearner
 
     layers = (16, 4, 2), (16, 3, 2), (32, 3, 1)
     learner = VerifierLearner((sieve.without_exits(),), (-99.0,), Frame(16, 16, 12), layers, keypoints=5, rate=0.02)
-    schedule = Schedule(2, 15_000, 15_000, Augmentation(Jitter(0.08, 0.15, mirror=MIRROR)), repeat_hard=True)
+    learner = replace(learner, corrects_roll=True, follows_corrections=True)
+    changes = Augmentation(Jitter(0.08, 0.15, roll=15, mirror=MIRROR))
+    schedule = Schedule(2, 15_000, 15_000, changes, repeat_hard=True, overturned=1000)
     verifier = bootstrap("verifier", learner, schedule, course).verifier
     detector = Detector(WINDOW, (sieve, verifier), OverlapMerge(0.3, 0.7), np.full((3, 2), -5, np.float32))
     summary = evaluate(detector, smileys(rng, 20))
     assert summary.ap50 > 0.95
     assert summary.median_landmark_error < 0.05
+    (smiley,) = smileys(rng, 1)
+    askew = Candidates.of(smiley.boxes.repeat(3, axis=0), 0, rolls=np.array([-0.35, 0.35, np.pi]))
+    corrected = verifier.run(Pyramid(smiley.image, WINDOW, 24), askew, -99)
+    assert np.abs(corrected.rolls[:2]).max() < 0.2
+    assert corrected.scores[2] < 0 < corrected.scores[:2].min()

@@ -96,7 +96,12 @@ class Pyramid:
         self.workers = workers
         self.layout = layout = lay_out(self.width, self.height, window, min_size, max_size)
         self.pixels = np.empty(layout.size + 2 * LANES, np.uint8)
-        self.level(0)[:] = gray
+        image = self.level(0)
+
+        def copy(start: int, stop: int) -> None:
+            image[start:stop] = gray[start:stop]
+
+        workers.share(copy, self.height, math.ceil(4 * _PIXELS_PER_SHARE / self.width))
         fill = functools.partial(_fill, self.pixels, layout.rasters, layout.scales, layout.sources)
         level = 1
         while level < len(layout.scales):
