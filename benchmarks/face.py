@@ -1,16 +1,19 @@
-"""The `face` model beyond the main table: start-up, landmarks, groups, roll, failures, and `blur`."""
+"""The `face` model beyond the main table: start-up, threads, landmarks, groups, roll, failures, and `blur`."""
 
 import tempfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
+from files import colour_photo
 from measuring import command, data_parser, decoded, read, seconds
+from peers import REFERENCE, entrants
 from PIL import Image
 
 import facesieve
 from facesieve.datasets.faces import is_held_back, read_set
-from facesieve.editing import BLUR_SEARCH, cover_regions
+from facesieve.editing import BLUR_SEARCH, cover_regions, worth_covering
 from facesieve.evaluation import evaluate, match, summarise
 from facesieve.geometry import sizes
 
@@ -22,9 +25,19 @@ def start_up(wider):
         Image.fromarray(wider[0].image).resize((640, 480)).save(photo := Path(folder, "photo.jpg"))
         first, *later = (command("detect", photo, NUMBA_CACHE_DIR=folder)[0] for _ in range(6))
     print(f"whole process on 640x480: {first:.1f} s the first time, then {np.median(later):.2f} s")
-    large = np.tile(wider[0].image, (8, 4))[:3000, :4000]
-    one, two = (seconds(lambda n=n: detector.detect(large, threads=n), 7) for n in (1, 2))
+
+
+def large_and_small(data, wider):
+    """The rivals take turns, so that drift hits both alike."""
+    large = np.asarray(colour_photo(wider, (4000, 3000), 0).convert("L"))
+    one, two = np.median(
+        [[seconds(lambda n=n: detector.detect(large, threads=n)) for n in (1, 2)] for _ in range(15)], 0
+    )
     print(f"12 megapixels: {1000 * one:.0f} ms on one thread, {one / two:.2f} times as fast on two")
+    peer = next(entrant for entrant in entrants(data) if entrant.name == REFERENCE)
+    crops = [e.image for e in read(data / "test/fairface") if e.image.shape == (96, 96)]
+    ours, theirs = np.mean([[seconds(partial(f, c)) for f in (detector.detect, peer.detect)] for c in crops], 0)
+    print(f"{len(crops)} crops of 96x96: {1000 * ours:.3f} ms each; {peer.name}: {1000 * theirs:.3f} ms")
 
 
 def landmarks(data):
@@ -48,9 +61,21 @@ def recalls(data, wider):
     found = match(wider, [detector.detect(e.image) for e in wider]).found()
     for name, members in kinds_of(wider).items():
         print(f"test/wider, {name}: {100 * found[members].mean():.0f}% of {members.sum()}")
-    cmu = read(data / "test/cmu")
-    rolled = {a: evaluate(detector, [e.rotated(a) for e in cmu], None).recall for a in (0, 15, 30, 45, 90)}
-    print("CMU by degrees of roll:", ", ".join(f"{angle}: {100 * recall:.0f}" for angle, recall in rolled.items()))
+
+
+def rotations(data, wider):
+    for name, examples in (("test/cmu", read(data / "test/cmu")), ("test/wider", wider)):
+        for degrees in (0, 15, 30, 45, 60, 90, 135, 180):
+            turned = [example.rotated(degrees * (-1) ** index) for index, example in enumerate(examples)]
+            figures = []
+            for rotation in ("upright", "any"):
+                result = evaluate(detector, turned, None, rotation=rotation)
+                error = f", landmarks {100 * result.median_landmark_error:.1f}" if result.median_landmark_error else ""
+                figures.append(f"{rotation} {100 * result.recall:.1f} ({result.false_positives} false{error})")
+            print(f"{name} turned by {degrees}:", "; ".join(figures))
+        searches = [partial(detector.detect, rotation=rotation, threads=1) for rotation in ("upright", "any")]
+        upright, any_roll = np.sum([[seconds(partial(search, e.image)) for search in searches] for e in examples], 0)
+        print(f"{name}: any rotation takes {any_roll / upright:.2f} times as long")
 
 
 def kinds_of(wider):
@@ -67,28 +92,33 @@ def kinds_of(wider):
 
 
 def blurring(wider):
-    """A face is covered if 80% of its box is painted. The rest is what lies outside the boxes and their margins."""
-    covered, painted, rest = [], 0, 0
+    """A face is covered if 80% of its box is painted."""
+
+    def mask_of(boxes, shape, **margin):
+        mask = np.zeros(shape, bool)
+        for left, top, right, bottom in cover_regions(boxes, shape[::-1], **margin):
+            mask[top:bottom, left:right] = True
+        return mask
+
+    covered, painted, rest = [], np.zeros(2), np.zeros(2)
     for example in wider:
-        paint, faces = (np.zeros(example.image.shape, bool) for _ in range(2))
-        for mask, boxes in ((paint, detector.detect(example.image, **BLUR_SEARCH).xyxy), (faces, example.boxes)):
-            for left, top, right, bottom in cover_regions(boxes, mask.shape[::-1]):
-                mask[top:bottom, left:right] = True
-        inner = cover_regions(example.boxes[~example.ignored], paint.shape[::-1], margin=0)
+        shape = example.image.shape
+        paint = mask_of(worth_covering(detector.detect(example.image, **BLUR_SEARCH), shape[::-1]).xyxy, shape)
+        inner = cover_regions(example.boxes[~example.ignored], shape[::-1], margin=0)
         covered += [paint[top:bottom, left:right].mean() >= 0.8 for left, top, right, bottom in inner]
-        painted, rest = painted + (paint & ~faces).sum(), rest + (~faces).sum()
+        outside = ~np.array([mask_of(example.boxes, shape), mask_of(example.boxes, shape, margin=0)])
+        painted, rest = painted + (paint & outside).sum((1, 2)), rest + outside.sum((1, 2))
     shares = (100 * np.array(covered)[kinds_of(wider)[kind]].mean() for kind in ("all", "clear"))
-    print(
-        "blur covers {:.1f}% of the faces, {:.1f}% of the clear ones, and {:.1f}% of the rest".format(
-            *shares, 100 * painted / rest
-        )
-    )
+    print("blur covers {:.1f}% of the faces and {:.1f}% of the clear ones".format(*shares))
+    print("and {:.1f}% of what is outside their margins, {:.1f}% outside their boxes".format(*100 * painted / rest))
 
 
 if __name__ == "__main__":
     folder = data_parser(__doc__).parse_args().data
     photos = read(folder / "test/wider")
     start_up(photos)
+    large_and_small(folder, photos)
     landmarks(folder)
     recalls(folder, photos)
+    rotations(folder, photos)
     blurring(photos)

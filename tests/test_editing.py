@@ -1,5 +1,6 @@
 import io
 import json
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,8 @@ from builders import detections
 from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 
 import facesieve
+from facesieve.editing import BLUR_SEARCH, worth_covering
+from facesieve.images import read_gray
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 FACE = np.s_[70:172, 105:185]  # In the `portrait` fixture.
@@ -147,6 +150,42 @@ def test_crops(portrait):
         left, right = facesieve.detect(piece).landmarks[0, :2]
         assert piece.size == (128, 128)
         assert slope[0] <= abs(np.degrees(np.arctan2(*(right - left)[::-1]))) < slope[1]
+
+
+@pytest.mark.parametrize("degrees", [90, 180, 230])
+def test_a_turned_face_is_blurred_by_default_and_cropped_upright(cli, portrait, degrees):
+    turned = portrait.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
+    turned.save("in/a.png")
+    face = Image.new("1", portrait.size)
+    face.paste(1, (115, 90, 175, 155))
+    assert (
+        cli("blur", "in", "-o", "blurred")[0] == cli("crop", "in", "-o", "cut", "--level", "--rotation", "any")[0] == 0
+    )
+    for covered in (pixels("blurred/a.png")[0], np.asarray(facesieve.blur(turned))):
+        assert np.ptp(covered[np.asarray(face.rotate(degrees, expand=True))], axis=0).max() == 0
+    with Image.open("cut/a_1.png") as piece:
+        left, right = facesieve.detect(piece).landmarks[0, :2]
+        assert abs(np.degrees(np.arctan2(*(right - left)[::-1]))) < 5
+        assert piece.height > piece.width or degrees % 90
+
+
+def test_weak_detections_are_covered_where_that_costs_little():
+    sides, confidence = np.array([900, 900, 40, 40, 14, 14]), [0.6, 0.4, 0.05, 0.01, 0.6, 0.4]
+    found = detections(np.outer(sides, (0, 0, 1, 1)), confidence)
+    assert worth_covering(found, (1000, 1000)) == found[[0, 2, 4]]
+    assert worth_covering(found[1:], (1000, 1000)) == found[[1, 2, 4]]
+
+
+def test_a_threshold_given_to_blur_holds_at_every_size(cli, detector, photo):
+    shutil.copy(photo, "in/a.jpg")
+    found = detector.detect(photo, **BLUR_SEARCH | {"threshold": 0.001})
+    usual = worth_covering(found[found.confidence >= BLUR_SEARCH["threshold"]], (512, 512))
+    assert len(worth_covering(found, (512, 512))) < len(found)
+    assert int(cli("blur", "in", "-o", "out", "--threshold", "0.001")[1].split()[0]) == len(found)
+    assert int(cli("blur", "in", "-o", "out")[1].split()[0]) == len(usual)
+    gray = read_gray(photo)
+    assert facesieve.blur(gray, threshold=0.001) == facesieve.blur(gray, found)
+    assert facesieve.blur(gray) == facesieve.blur(gray, threshold=None) == facesieve.blur(gray, usual)
 
 
 def test_a_file_object_is_read_once(photo):

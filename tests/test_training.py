@@ -73,6 +73,16 @@ def test_the_default_augmentation_changes_nothing(rng):
     np.testing.assert_array_equal(patches.pixels[0], example.image[16:44, 18:42])
 
 
+def test_a_mounted_patch_is_flat_past_the_edge(rng):
+    example = Example.of(texture(rng, 20, 20), [0, 0, 20, 20])
+    patches = cut_patches(
+        views_of([example]), objects_of([example]).draw(30, rng), Frame(28, 28, 20), Jitter(mounted=1), rng
+    )
+    for patch in patches.pixels:
+        np.testing.assert_array_equal(patch, np.pad(example.image, 4, constant_values=patch[0, 0]))
+    assert {0, 255} < set(patches.pixels[:, 0, 0])
+
+
 @pytest.mark.parametrize("turns", range(4))
 def test_mining_is_bounded_and_avoids_the_objects(rng, turns):
     image = np.zeros((100, 150), np.uint8)

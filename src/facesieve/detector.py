@@ -22,7 +22,7 @@ from facesieve.scan.finishing import as_detections, boxed
 from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates, Stage, run_stages
-from facesieve.scan.turning import search_turned
+from facesieve.scan.turning import doubt_odd_rolls, search_turned
 
 Effort = Literal["fast", "balanced", "thorough"]
 Rotation = Literal["upright", "any"]
@@ -33,7 +33,8 @@ SMALLEST_SIZE = 4
 
 _PIXELS_PER_THREAD = 500_000  # With less work than this, starting a thread costs more than it saves.
 _FULL_DETAIL = 0.8  # A file is decoded smaller only while the first level stays under this scale.
-_ACROSS_TURNS = OverlapMerge(0.3, 0.7)
+_ACROSS_ROLLS = OverlapMerge(0.25, 0.7)
+_SURE_LOG_ODDS = 3.0
 _SIZE_SLACK = 1.25  # A box is an estimate, so one just outside the range of sizes is kept.
 
 
@@ -169,29 +170,30 @@ class Detector(Part, kind="detector"):
                 raise OptionError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}")
 
     @functools.cached_property
-    def _any_roll(self) -> tuple[tuple[Stage, ...], list[float]]:
-        """The stages that search every roll, and the degrees to turn the image by for them."""
+    def _any_roll(self) -> tuple[tuple[Stage, ...], MergeRule, list[float]]:
+        """The stages and the merge rule that search every roll, and the degrees to turn the image by for them."""
         quartered = tuple(filter(None, (stage.for_all_quarters(self.window) for stage in self.stages)))
         stages, span = (quartered, 90) if len(quartered) == len(self.stages) else (self.stages, 360)
         count = math.ceil(span / 2 / self.roll_reach)
-        return stages, [span * turn / count for turn in range(count)]
+        return stages, self.merge.for_all_quarters(), [span * turn / count for turn in range(count)]
 
     def _search(
         self, gray: Bytes, least: float, most: float | None, effort: Effort, rotation: Rotation, threads: int | None
     ) -> Candidates:
-        stages, turns = self._any_roll if rotation == "any" else (self.stages, [0.0])
+        stages, merge, turns = self._any_roll if rotation == "any" else (self.stages, self.merge, [0.0])
         thresholds = self.stage_thresholds[EFFORTS.index(effort)].tolist()
-        work = gray.size * max(self.window.first_scale(least), 0.5) ** 2
 
         def search(pixels: Bytes) -> Candidates:
-            pyramid = Pyramid(pixels, self.window, least, most, workers)
-            return self.merge.merge(run_stages(stages, thresholds, pyramid))
+            return merge.merge(run_stages(stages, thresholds, Pyramid(pixels, self.window, least, most, workers)))
 
         heights = least / _SIZE_SLACK, (most or math.inf) * _SIZE_SLACK
-        wanted = 1 + int(work / _PIXELS_PER_THREAD)
+        wanted = 1 + int(gray.size * max(self.window.first_scale(least), 0.5) ** 2 / _PIXELS_PER_THREAD)
         with Workers(wanted if wanted == 1 else min(threads or available_cores(), wanted)) as workers:
             found = [boxed(search_turned(search, gray, degrees), *heights) for degrees in turns]
-        return _ACROSS_TURNS.merge(Candidates.join(found)) if len(found) > 1 else found[0]
+        if rotation == "upright":
+            return found[0]
+        even, sure = ((odds - self.confidence_offset) / self.confidence_slope for odds in (0, _SURE_LOG_ODDS))
+        return _ACROSS_ROLLS.merge(doubt_odd_rolls(Candidates.join(found), even, sure))
 
 
 def _check_range(name: str, value: typing.Any, low: float, high: float, kind: type = numbers.Real) -> None:

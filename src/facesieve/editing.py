@@ -1,6 +1,7 @@
 """Cropping and covering faces in one image."""
 
 import math
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,8 +19,12 @@ from facesieve.loading import load
 
 CROP_MARGIN, BLUR_MARGIN = 0.25, 0.15
 
-BLUR_SEARCH: dict[str, Any] = {"effort": "thorough", "threshold": 0.1, "min_size": 12}
+BLUR_SEARCH: dict[str, Any] = {"effort": "thorough", "threshold": 0.03, "min_size": 12, "rotation": "any"}
 """For privacy, a missed face costs more than a covered flowerpot."""
+
+_SURE, _SURE_IF_BEST = 0.5, 0.15  # The confidences from which size does not matter.
+_CONFIDENCE_PER_SHARE = 15
+_LEAST_WEAK_SIZE = 21  # Pixels.
 
 
 def crop(
@@ -67,16 +72,34 @@ def blur(
 
     Args:
         detections: The faces; by default those that `detector`, or `face`, finds with `BLUR_SEARCH` and
-            `options`.
+            `options`. Without a `threshold` among these, only those `worth_covering`.
         margin: How much to add on each side, as a share of the box.
     """
     check_edit(margin)
     picture = editable(read_page(image, channels, max_pixels))
     if detections is None:
-        detections = (detector or load()).detect(picture, max_pixels=max_pixels, **BLUR_SEARCH | options)
+        detections = (detector or load()).detect(picture, max_pixels=max_pixels, **blur_search(options))
+        if options.get("threshold") is None:
+            detections = worth_covering(detections, picture.size)
     with guarded("the image", max_pixels):
         cover(picture, detections, margin)
     return picture
+
+
+def blur_search(options: Mapping[str, Any]) -> dict[str, Any]:
+    return BLUR_SEARCH | {name: value for name, value in options.items() if value is not None}
+
+
+def worth_covering(found: Detections, size: tuple[int, ...]) -> Detections:
+    """Without the weak detections that are tiny, or that would cost much of an image of this width and height.
+
+    Those are seldom right: the faces that score low are mostly of a middle size, blurred or hidden.
+    """
+    extents = sizes(found.xyxy)
+    is_cheap = found.confidence >= _CONFIDENCE_PER_SHARE * extents.prod(1) / math.prod(size)
+    # The one face of a close-up is large, however hard it is to see.
+    is_sure = found.confidence >= np.where(np.arange(len(found)) == 0, _SURE_IF_BEST, _SURE)
+    return found[is_sure | is_cheap & (extents.max(1) >= _LEAST_WEAK_SIZE)]
 
 
 def check_edit(margin: float, size: int | None = None) -> None:
@@ -111,6 +134,7 @@ def crop_picture(
         across, down = (detections.landmarks[:, 1] - detections.landmarks[:, 0]).T
         angles = np.arctan2(down, across)
     extents = sizes(detections.xyxy) * (1 + 2 * margin)
+    extents = np.where(np.cos(2 * angles)[:, None] < 0, extents[:, ::-1], extents)  # A sideways box stands up.
     extents = np.rint(extents.max(1, keepdims=True).repeat(2, 1) if size else extents).clip(min=1).astype(int)
     crops = [_turned(picture, *place) for place in zip(centres(detections.xyxy), extents, angles, strict=True)]
     return [piece.resize((size, size), Image.Resampling.LANCZOS) for piece in crops] if size else crops

@@ -39,7 +39,6 @@ UNIT = 32
 _MAX_OVERHANG = MARGIN // CELL - 3  # Cells. The rest of the margin feeds the channels' filters.
 _BAND_CELLS = 64_000  # A band's channels stay in the L2 cache.
 _MIN_BAND_ROWS = 48
-_FEW_WINDOWS = 20_000
 _DENSE_WINDOWS = 3_000
 _REJECTED = -32_768
 
@@ -49,8 +48,8 @@ class Sieve(Stage, kind="sieve"):
     """A first stage that returns the local maxima of each level.
 
     Bit t of a learner's code is `cell a > cell b + margin`, saturating at 255. A window is rejected once
-    its running score after group g is under `floors[g] + slopes[g] * threshold`. Where a level has few
-    windows, candidates are cheap, so its threshold falls by `relief` for each halving of their number.
+    its running score after group g is under `floors[g] + slopes[g] * threshold`. Where a level has under
+    `few_windows`, candidates are cheap, so its threshold falls by `relief` for each halving of their number.
     """
 
     cells: Bytes  # (learners, 4, 2, 3): channel, row and column of a and b
@@ -62,6 +61,7 @@ class Sieve(Stage, kind="sieve"):
     context: int = 0  # Cells that it sees beyond the detector's window, on each side.
     row_step: int = 1  # Cells from one row of windows to the next, in levels that have many.
     turns: int = 1  # With 4, each window is also scored sideways and upside down.
+    few_windows: int = 20_000
 
     def check(self) -> None:
         self.require_array("cells", np.uint8, (None, TESTS, 2, 3))
@@ -75,6 +75,7 @@ class Sieve(Stage, kind="sieve"):
         self.require_array("slopes", np.float32, (learners // GROUP,), 1e6)
         self.require_number("relief", 0, 100)
         self.require_number("context", 0, 32, whole=True)
+        self.require_number("few_windows", 1, 10**9, whole=True)
         self.require_number("row_step", 1, 2, whole=True)
         self.require(isinstance(self.turns, int) and self.turns in (1, 4), "turns must be 1 or 4")
 
@@ -149,7 +150,7 @@ def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, 
             x, y = CELL * (-over_x - 1), CELL * (first - over_y)
             bands.append((offset + y * stride + x, stride, columns, last - first, start - first, stop - first, step))
             places.append((x + CELL * wide / 2, y + CELL * tall / 2, layout.scales[level]))
-            thresholds.append(threshold - sieve.relief * max(math.log2(_FEW_WINDOWS / (across * down)), 0))
+            thresholds.append(threshold - sieve.relief * max(math.log2(sieve.few_windows / (across * down)), 0))
             room.append(room[-1] + sieve.turns * ((stop - start + 1) // 2) * ((across + 1) // 2))
     bounds = np.ceil(UNIT * (sieve.floors + np.outer(thresholds, sieve.slopes)))
     return (

@@ -44,7 +44,8 @@ class Refiner(Stage):
         self.require(not first, "it cannot be the first stage")
 
     def for_all_quarters(self, window: Window) -> Stage:
-        return self
+        thinning = self.thinning and self.thinning.for_all_quarters()
+        return type(self)(**self.fields() | {"thinning": thinning})
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
         """A row for each candidate: its score, four corrections, the keypoints and perhaps the roll."""

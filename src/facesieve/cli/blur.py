@@ -4,13 +4,23 @@ from typing import Annotated
 
 import typer
 
-from facesieve.cli.options import EffortOption, Folder, Jobs, Margin, MaxPixels, MinSize, Model, Paths, Threshold
+from facesieve.cli.options import (
+    EffortOption,
+    Folder,
+    Jobs,
+    Margin,
+    MaxPixels,
+    MinSize,
+    Model,
+    Paths,
+    RotationOption,
+)
 from facesieve.cli.reporting import Tally
 from facesieve.collection.inputs import Inputs
 from facesieve.collection.jobs import Blurring, run_job
 from facesieve.collection.journal import read_reviewed
 from facesieve.collection.outputs import OutputFolder
-from facesieve.editing import BLUR_MARGIN, BLUR_SEARCH
+from facesieve.editing import BLUR_MARGIN, BLUR_SEARCH, blur_search
 from facesieve.images import MAX_PIXELS
 from facesieve.loading import DEFAULT_MODEL, load
 from facesieve.text import printable
@@ -23,15 +33,28 @@ def blur(
     margin: Margin = BLUR_MARGIN,
     model: Model = DEFAULT_MODEL,
     effort: EffortOption = BLUR_SEARCH["effort"],
-    threshold: Threshold = BLUR_SEARCH["threshold"],
+    threshold: Annotated[
+        float | None, typer.Option(metavar="P", help="The least confidence, 0 to 1; by default it depends on the size.")
+    ] = None,
     min_size: MinSize = BLUR_SEARCH["min_size"],
+    rotation: RotationOption = BLUR_SEARCH["rotation"],
     jobs: Jobs = None,
     max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
     """Save copies with each face painted over and the metadata removed. Check them: faces can be missed."""
-    options = {"effort": effort, "threshold": threshold, "min_size": min_size, "max_pixels": max_pixels}
+    options = {
+        "effort": effort,
+        "threshold": threshold,
+        "min_size": min_size,
+        "rotation": rotation,
+        "max_pixels": max_pixels,
+    }
     job = Blurring(
-        detector=load(model), options=options, margin=margin, reviewed=read_reviewed(boxes) if boxes else None
+        detector=load(model),
+        options=blur_search(options),
+        margin=margin,
+        selective=threshold is None,
+        reviewed=read_reviewed(boxes) if boxes else None,
     )
     inputs, tally = Inputs(paths, sys.stdin, skip=output), Tally()
     to_check: dict[str, list[str]] = {"no faces covered": [], "passed over, and not copied": []}

@@ -13,6 +13,7 @@ from facesieve.cli.options import (
     MinSize,
     Model,
     Paths,
+    RotationOption,
     Threshold,
 )
 from facesieve.cli.reporting import Tally
@@ -37,6 +38,7 @@ def crop(
     threshold: Threshold = None,
     min_size: MinSize = None,
     max_size: MaxSize = None,
+    rotation: RotationOption = "upright",
     jobs: Jobs = None,
     max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
@@ -46,6 +48,7 @@ def crop(
         "threshold": threshold,
         "min_size": min_size,
         "max_size": max_size,
+        "rotation": rotation,
         "max_pixels": max_pixels,
     }
     job = Cropping(detector=load(model), options=options, largest=largest, margin=margin, size=size, level=level)

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from facesieve.cli.options import EffortOption, MinSize
+from facesieve.cli.options import EffortOption, MinSize, RotationOption
 from facesieve.files import check_output
 from facesieve.loading import DEFAULT_MODEL
 
@@ -19,6 +19,7 @@ def evaluate(
     label: Annotated[str | None, typer.Option(metavar="NAME", help="The class; by default the first model's.")] = None,
     effort: EffortOption = "balanced",
     min_size: MinSize = None,
+    rotation: RotationOption = "upright",
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write curves and the worst errors.")] = None,
 ) -> None:
     """Measure detectors on labelled images."""
@@ -27,7 +28,7 @@ def evaluate(
     if report:
         check_output(report, [data, *(results or ())])
     models = model or ([] if results else [DEFAULT_MODEL])
-    comparison = Comparison.run(data, models, results or (), label, effort=effort, min_size=min_size)
+    comparison = Comparison.run(data, models, results or (), label, effort=effort, min_size=min_size, rotation=rotation)
     print(comparison.as_text())
     if report:
         comparison.write_report(report)

@@ -15,7 +15,7 @@ EffortOption = Annotated[Effort, typer.Option(help="More effort finds more, and 
 Threshold = Annotated[float | None, typer.Option(metavar="P", help="The least confidence, 0 to 1.")]
 MinSize = Annotated[float | None, typer.Option(metavar="PX", help="The smallest box height.")]
 MaxSize = Annotated[float | None, typer.Option(metavar="PX", help="The largest box height.")]
-RotationOption = Annotated[Rotation, typer.Option(help="The poses to search for.")]
+RotationOption = Annotated[Rotation, typer.Option(help="With any, also find what lies sideways or upside down.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use; by default all.")]
 MaxPixels = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse larger images.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", file_okay=False, help="The folder to write to.")]

@@ -15,7 +15,7 @@ from facesieve.collection.spreading import on_cluster, on_threads
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.drawing import draw
-from facesieve.editing import check_edit, cover, crop_picture
+from facesieve.editing import check_edit, cover, crop_picture, worth_covering
 from facesieve.errors import DataError, FacesieveError, ImageError, OptionError
 from facesieve.images import MAX_PIXELS, ImageLike
 from facesieve.images.decoding import ImageFile
@@ -110,6 +110,7 @@ class Cropping(_Editing):
 @dataclass(frozen=True, kw_only=True)
 class Blurring(_Editing):
     margin: float
+    selective: bool = False  # Cover only what is `worth_covering`.
     reviewed: Mapping[str, list[Result]] | None = None  # By real path; used instead of the detector.
 
     def __post_init__(self) -> None:
@@ -118,7 +119,7 @@ class Blurring(_Editing):
 
     def find(self, image: Any, threads: int) -> list[Result]:
         if self.reviewed is None:
-            return super().find(image, threads)
+            return [self._selected(result) for result in super().find(image, threads)]
         given = self.reviewed.get(os.path.realpath(image), [])
         with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file:
             sizes = [file.page(number, gray=True, reduction=8)[1] for number in range(len(file.frames))]
@@ -128,6 +129,11 @@ class Blurring(_Editing):
             if result.width and (result.width, result.height) != size:
                 raise DataError(f"it is {size[0]}x{size[1]}, but its boxes are for {result.width}x{result.height}")
         return given
+
+    def _selected(self, result: Result) -> Result:
+        if not (self.selective and result.detections):
+            return result
+        return replace(result, detections=worth_covering(result.detections, (result.width, result.height)))
 
     def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
         covered = []

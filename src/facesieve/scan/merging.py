@@ -1,6 +1,6 @@
 """Merge rules: from many overlapping candidates to one for each object."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,6 +16,10 @@ class MergeRule(Part):
     def merge(self, candidates: Candidates) -> Candidates:
         """One candidate for each object, best first."""
         raise NotImplementedError
+
+    def for_all_quarters(self) -> "MergeRule":
+        """The rule's form in a search of all rolls, where an early guess at an object's roll may be wrong."""
+        return self
 
 
 def rows_within(table: Floats, reach: float) -> tuple[Ints, Ints]:
@@ -51,11 +55,16 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
     max_iou: float = 0.3
     max_inside: float = 1.0
     blend_iou: float = 1.0
+    max_turn: float = 180  # Degrees. Boxes whose rolls differ by more leave each other alone.
 
     def check(self) -> None:
         self.require_number("max_iou", 0.05, 1)
         self.require_number("max_inside", 0.5, 1)
         self.require_number("blend_iou", 0, 1)
+        self.require_number("max_turn", 0, 180)
+
+    def for_all_quarters(self) -> MergeRule:
+        return replace(self, max_turn=60)
 
     def merge(self, candidates: Candidates) -> Candidates:
         if len(candidates) < 2:
@@ -64,13 +73,20 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
         best_first = (-candidates.scores).argsort(kind="stable")
         # A box that reaches the IoU is at most 1 / IoU times as tall, which bounds its middle.
         top_down, nearby = rows_within(table, 0.5 / self.max_iou)
-        limits = float(self.max_iou), float(self.max_inside), float(self.blend_iou)
+        limits = float(self.max_iou), float(self.max_inside), float(self.blend_iou), float(self.max_turn)
         return Candidates(table.take(best_first[: _suppress(table, best_first, top_down, nearby, *limits)], 0))
 
 
 @kernel
 def _suppress(
-    table: Floats, best_first: Ints, top_down: Ints, nearby: Ints, max_iou: float, max_inside: float, blend_iou: float
+    table: Floats,
+    best_first: Ints,
+    top_down: Ints,
+    nearby: Ints,
+    max_iou: float,
+    max_inside: float,
+    blend_iou: float,
+    max_turn: float,
 ) -> int:
     """Move the kept indices to the front of `best_first`, blend in place, and return their number."""
     settled = np.empty(len(table), np.uint8)
@@ -94,15 +110,14 @@ def _suppress(
             shared = across * (min(y1, table[j, 3]) - max(y0, table[j, 1]))
             area = (table[j, 2] - table[j, 0]) * (table[j, 3] - table[j, 1])
             iou = shared / ((x1 - x0) * (y1 - y0) + area - shared)
-            settled[j] = iou > max_iou or shared / area > max_inside
-            if settled[j] and iou > blend_iou:
-                turn = table[j, ROLL] - table[i, ROLL]
-                turn -= 2 * np.pi * np.rint(turn / (2 * np.pi))
-                if abs(turn) < _MAX_BLEND_TURN:
-                    table[j, ROLL] = table[i, ROLL] + turn
-                    weight = np.exp(table[j, MERIT] - table[i, MERIT])
-                    total += weight
-                    for column in range(table.shape[1]):
-                        if column != MERIT:
-                            table[i, column] += weight / total * (table[j, column] - table[i, column])
+            turn = table[j, ROLL] - table[i, ROLL]
+            turn -= 2 * np.pi * np.rint(turn / (2 * np.pi))
+            settled[j] = (iou > max_iou or shared / area > max_inside) and abs(turn) * 180 / np.pi < max_turn + 1e-3
+            if settled[j] and iou > blend_iou and abs(turn) < _MAX_BLEND_TURN:
+                table[j, ROLL] = table[i, ROLL] + turn
+                weight = np.exp(table[j, MERIT] - table[i, MERIT])
+                total += weight
+                for column in range(table.shape[1]):
+                    if column != MERIT:
+                        table[i, column] += weight / total * (table[j, column] - table[i, column])
     return kept

@@ -39,6 +39,7 @@ class Jitter:
     border: float = 0.0  # The chance that the image ends near the box, or inside it.
     mirror: tuple[int, ...] | None = None  # The keypoints' order in a mirror; None for no mirroring.
     reflect: bool = False  # Past its edge, mirror the image. Repeated pixels would mark a cropped object.
+    mounted: float = 0.0  # The chance that one flat gray lies past the edge, as around a photo on a page.
 
 
 @dataclass(frozen=True)
@@ -81,11 +82,14 @@ def cut_patches(
     rotations = np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]).transpose(2, 0, 1)
     to_image = rotations * (steps * np.where(mirrored[:, None], (-1, 1), 1))[:, None]
     edges = _random_edges(places.boxes, jitter.border, rng)
+    mounts = np.full(count, -1.0)
+    if jitter.mounted:  # Black and white are the commonest.
+        mounts = np.where(rng.random(count) < jitter.mounted, rng.uniform(-90, 345, count).clip(0, 255), mounts)
 
     pixels = np.empty((count, frame.height, frame.width), np.uint8)
     order = np.argsort(places.images, kind="stable")
     images, starts = np.unique(places.images[order], return_index=True)
-    geometry = np.column_stack([middles, to_image.reshape(count, 4), detail, edges])
+    geometry = np.column_stack([middles, to_image.reshape(count, 4), detail, edges, mounts])
     for image, members in zip(images, np.split(order, starts[1:]), strict=False):
         _, pyramid = views.open(image, turned=turned)
         _warp(pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, geometry, jitter.reflect, members, pixels)
@@ -118,7 +122,8 @@ def _warp(
     for i in members:
         level = level_for(scales, 1 / geometry[i, 6])
         raster = rasters[level]
-        x_middle, y_middle, xx, xy, yx, yy, _, left, top, right, bottom = geometry[i] * scales[level]
+        x_middle, y_middle, xx, xy, yx, yy, _, left, top, right, bottom, _ = geometry[i] * scales[level]
+        mount = geometry[i, -1]
         x_last, y_last = raster[WIDTH] - 1.0, raster[HEIGHT] - 1.0
         left, right = min(max(left, 0.0), x_last), min(max(right - 1, 0.0), x_last)
         top, bottom = min(max(top, 0.0), y_last), min(max(bottom - 1, 0.0), y_last)
@@ -126,6 +131,9 @@ def _warp(
             for column in range(width):
                 u, v = column + 0.5 - width / 2, row + 0.5 - height / 2
                 across, down = x_middle + xx * u + xy * v - 0.5, y_middle + yx * u + yy * v - 0.5
+                if mount >= 0 and not (left - 0.5 <= across <= right + 0.5 and top - 0.5 <= down <= bottom + 0.5):
+                    out[i, row, column] = mount
+                    continue
                 if reflect:
                     across = right - abs(right - left - abs(across - left))
                     down = bottom - abs(bottom - top - abs(down - top))

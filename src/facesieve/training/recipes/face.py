@@ -27,7 +27,11 @@ WINDOW = Window(28, 28, box_width=16, box_height=20.5)
 # CUHK's portraits are many and easy; AFLW's have the hard poses with landmarks.
 _SOURCE_WEIGHTS = {"cuhk": 0.35, "aflw": 1.5, "fairface": 0.8}
 
-_MINED = 0.3, -2.2  # The sieve's and the screen's thresholds while the later networks learn.
+_MINED = 0.2, -2.1  # The sieve's and the screen's thresholds while the later networks learn.
+_UNALIGNED = Jitter(0.07, scale=0.13, roll=8, far_roll=0.75, far_limit=54)
+_ROUGHLY_ALIGNED = Jitter(0.055, scale=0.11, roll=9, far_roll=0.15)
+_ALIGNED = Jitter(0.04, scale=0.08, roll=7, far_roll=0.06)
+_MILD = Degradation(light=0.3, blur=0.1, occlusion=0.06, noise=0.1)
 _HARSH = Degradation(light=0.5, blur=0.25, occlusion=0.15, noise=0.25)
 
 
@@ -36,22 +40,32 @@ def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     validation = read_set(data, "val/wider")
     sieve = train_sieve(course)
     screen = train_screen(course, sieve)
-    return calibrate(assemble(sieve, screen, train_judge(course, sieve, screen)), validation)
+    front = sieve, _frozen(screen)
+    scout, judge = train_scout(course, front), train_judge(course, front)
+    networks = finish_screen(course, screen), finish_scout(course, scout), finish_judge(course, judge)
+    return calibrate(assemble(sieve, *networks), validation)
 
 
-def assemble(sieve: Sieve, screen: Verifier, judge: Verifier) -> Detector:
-    """The judge looks twice, the second time at the box that it corrected. Settings are from val/."""
-    first_look = replace(judge, thinning=OverlapMerge(0.6), carry=0.3)
-    second_look = replace(judge, thinning=OverlapMerge(0.4, blend_iou=0.5), carry=1.0)
+def assemble(sieve: Sieve, screen: Verifier, scout: Verifier, judge: Verifier) -> Detector:
+    """The settings are from val/."""
+    # Stricter early exits with a lower threshold keep as many faces in less time.
+    floors = sieve.floors + np.float32(0.8 * np.linspace(1, 0, len(sieve.floors)) ** 2)
+    stages = (
+        replace(sieve, floors=floors, relief=0.9, few_windows=900),
+        replace(screen, carry=0.2),
+        replace(scout, thinning=OverlapMerge(0.55, blend_iou=0.55), carry=0.55),
+        replace(judge, thinning=OverlapMerge(0.55, blend_iou=0.55), carry=0.75),
+    )
     return Detector(
         WINDOW,
-        (replace(sieve, relief=0.15), replace(screen, carry=0.2), first_look, second_look),
-        OverlapMerge(0.35, 0.7, 0.5),
-        np.array([[3, 0, -2, -12], [1.6, -1, -4, -12], [0.3, -1.8, -4, -12]], np.float32),
-        confidence_slope=0.5,
+        stages,
+        OverlapMerge(0.25, 0.7, 0.5),
+        np.array([[2.2, -1.5, -2.7, -12], [0.85, -2, -3.6, -12], [-0.25, -2.3, -4.5, -12]], np.float32),
+        confidence_slope=0.6,
         label="face",
         landmark_names=LANDMARKS,
-        description="Faces with five landmarks: a sieve and two small networks",
+        description="Faces at any angle, with five landmarks: a sieve and three small networks",
+        roll_reach=45,
     )
 
 
@@ -79,32 +93,47 @@ def train_sieve(course: Course) -> Sieve:
     return replace(sieve, relief=0.15, row_step=2)
 
 
-def train_screen(course: Course, sieve: Sieve) -> Verifier:
+def train_screen(course: Course, sieve: Sieve) -> VerifierLearner:
     """It takes any roll that the sieve does, and turns the face upright for the others."""
     layers = (16, 4, 2), (32, 3, 2), (48, 3, 2), (96, 3, 1), (64, 1, 1)
     learner = VerifierLearner((sieve,), (0.3,), Frame(32, 32, 19), layers, rate=0.012, decay=0.02, corrects_roll=True)
-    faces = Jitter(0.07, scale=0.13, roll=8, far_roll=0.75, far_limit=54)
     degradation = Degradation(light=0.4, blur=0.15, occlusion=0.08, noise=0.15)
-    return _train_verifier("screen", learner, 16, faces, degradation, _fewer_portraits(course))
+    return _teach("screen", learner, 16, _UNALIGNED, degradation, _fewer_portraits(course))
 
 
-def train_scout(course: Course, sieve: Sieve, screen: Verifier) -> Verifier:
+def train_scout(course: Course, front: tuple[Sieve, Verifier]) -> VerifierLearner:
     """It sees the head and shoulders, which give away a face that is blurred or turned."""
     layers = (16, 4, 2), (48, 3, 2), (64, 3, 1), (96, 3, 2), (128, 3, 1), (128, 1, 1)
     learner = VerifierLearner(
-        (sieve, screen), _MINED, Frame(40, 40, 19), layers, 0, OverlapMerge(0.55), 0.008, 0.025, corrects_roll=True
+        front, _MINED, Frame(40, 40, 19), layers, 0, OverlapMerge(0.55), 0.008, 0.025, corrects_roll=True
     )
-    faces = Jitter(0.055, scale=0.11, roll=9, far_roll=0.15)
-    return _train_verifier("scout", learner, 36, faces, _HARSH, _with_slanted_scenes(_fewer_portraits(course)))
+    return _teach("scout", learner, 36, _ROUGHLY_ALIGNED, _HARSH, _with_slanted_scenes(_fewer_portraits(course)))
 
 
-def train_judge(course: Course, sieve: Sieve, screen: Verifier) -> Verifier:
+def train_judge(course: Course, front: tuple[Sieve, Verifier]) -> VerifierLearner:
     layers = (16, 4, 2), (48, 3, 2), (64, 3, 1), (96, 3, 2), (128, 3, 1), (128, 2, 1)
     learner = VerifierLearner(
-        (sieve, screen), _MINED, Frame(48, 48, 28), layers, len(MIRROR), OverlapMerge(0.5), 0.008, 0.025
+        front, _MINED, Frame(48, 48, 28), layers, len(MIRROR), OverlapMerge(0.5), 0.008, 0.025, follows_corrections=True
     )
-    faces = Jitter(0.04, scale=0.08, roll=7, far_roll=0.06)
-    return _train_verifier("judge", replace(learner, follows_corrections=True), 25, faces, _HARSH, _with_slanted_scenes(course))
+    return _teach("judge", learner, 25, _ALIGNED, _HARSH, _with_slanted_scenes(course))
+
+
+def finish_screen(course: Course, learner: VerifierLearner) -> Verifier:
+    return _finish("screen", learner, 0.005, 11, _UNALIGNED, _fewer_portraits(course))
+
+
+def finish_scout(course: Course, learner: VerifierLearner) -> Verifier:
+    return _finish("scout", learner, 0.0025, 7, _ROUGHLY_ALIGNED, _fewer_portraits(course))
+
+
+def finish_judge(course: Course, learner: VerifierLearner) -> Verifier:
+    return _finish("judge", learner, 0.0025, 9, _ALIGNED, course)
+
+
+def _finish(name: str, learner: VerifierLearner, rate: float, rounds: int, jitter: Jitter, course: Course) -> Verifier:
+    """A gentler course, on patches more like those that it will meet, with photos mounted on a page among them."""
+    learner.rate, jitter = rate, replace(jitter, mounted=0.35)
+    return _frozen(_teach(f"{name}-finish", learner, rounds, jitter, _MILD, _with_slanted_scenes(course)))
 
 
 def _fewer_portraits(course: Course) -> Course:
@@ -114,21 +143,24 @@ def _fewer_portraits(course: Course) -> Course:
 
 
 def _with_slanted_scenes(course: Course) -> Course:
-    """More background. Faces are shown rolled, so slanting lines would otherwise become a sign of one."""
+    """Faces are shown rolled, so slanting lines would otherwise become a sign of one."""
     rng = np.random.default_rng(course.seed)
     scenes = [example for example in course.examples if example.exhaustive][::4]
     slanted = [scene.rotated(rng.uniform(-60, 60), int(rng.choice([0, 128, 255]))) for scene in scenes]
-    return replace(course, examples=[*course.examples, *slanted])
+    return replace(course, examples=[*course.examples, *slanted], mined_share=0.6)
 
 
-def _train_verifier(
+def _teach(
     name: str, learner: VerifierLearner, rounds: int, jitter: Jitter, degradation: Degradation, course: Course
-) -> Verifier:
+) -> VerifierLearner:
     # Both classes get the same borders and degradation, so that neither becomes a sign of a face.
     faces = replace(jitter, stretch=0.06, border=0.12, mirror=MIRROR)
     background = replace(faces, shift=0.025, scale=0.05, roll=5, far_roll=0.05, border=0.2)
     changes = Augmentation(faces, degradation), Augmentation(background, degradation)
     schedule = Schedule(rounds, 230_000, 360_000, *changes, repeat_hard=True, turned=0.35, overturned=10_000)
-    verifier = bootstrap(name, learner, schedule, course).verifier
-    assert verifier
-    return verifier
+    return bootstrap(name, learner, schedule, course)
+
+
+def _frozen(learner: VerifierLearner) -> Verifier:
+    assert learner.verifier
+    return learner.verifier
