@@ -51,7 +51,7 @@ def assemble(sieve: Sieve, screen: Verifier, scout: Verifier, judge: Verifier) -
     # Stricter early exits with a lower threshold keep as many faces in less time.
     floors = sieve.floors + np.float32(0.8 * np.linspace(1, 0, len(sieve.floors)) ** 2)
     stages = (
-        replace(sieve, floors=floors, relief=0.9, few_windows=900),
+        replace(sieve, floors=floors, relief=1.4, few_windows=500),
         replace(screen, carry=0.2),
         replace(scout, thinning=OverlapMerge(0.55, blend_iou=0.55), carry=0.55),
         replace(judge, thinning=OverlapMerge(0.55, blend_iou=0.55), carry=0.75),
@@ -60,7 +60,7 @@ def assemble(sieve: Sieve, screen: Verifier, scout: Verifier, judge: Verifier) -
         WINDOW,
         stages,
         OverlapMerge(0.25, 0.7, 0.5),
-        np.array([[2.2, -1.5, -2.7, -12], [0.85, -2, -3.6, -12], [-0.25, -2.3, -4.5, -12]], np.float32),
+        np.array([[2.25, -1.5, -2.7, -12], [1, -2.6, -3.3, -12], [-0.2, -2.7, -4.3, -12]], np.float32),
         confidence_slope=0.6,
         label="face",
         landmark_names=LANDMARKS,
