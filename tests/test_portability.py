@@ -36,7 +36,7 @@ def test_an_older_cpu_gets_the_same_results(form, photo, tmp_path):
 
 def test_warmup_compiles_all_that_detecting_needs(photo, tmp_path):
     run(["-c", "import facesieve; facesieve.warmup()"], NUMBA_CACHE_DIR=str(tmp_path))
-    assert not run([*DETECT, "--min-size", "8", photo], NUMBA_CACHE_DIR=str(tmp_path)).stderr
+    assert not run([*DETECT, "--min-size", "8", "--rotation", "any", photo], NUMBA_CACHE_DIR=str(tmp_path)).stderr
 
 
 def test_detecting_works_where_no_cache_can_be_written(photo):

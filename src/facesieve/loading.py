@@ -25,6 +25,8 @@ from facesieve.errors import ModelError
 from facesieve.files import PathLike
 from facesieve.images import ImageLike
 from facesieve.modelfile import read_part
+from facesieve.scan.merging import OverlapMerge
+from facesieve.scan.stage import Candidates
 
 DEFAULT_MODEL = "face"
 
@@ -68,6 +70,7 @@ def warmup(model: PathLike = DEFAULT_MODEL) -> None:
     detector = load(model)
     side = int(4 * detector.min_size)
     detector.detect(np.zeros((side, side, 3), np.uint8))
+    OverlapMerge().merge(Candidates.of(np.array([[0, 0, 1, 1]] * 2), 0))  # A blank image has nothing to merge.
 
 
 def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
