@@ -1,0 +1,68 @@
+"""Collecting the dense network's candidates, right and wrong, for a verifier to learn from."""
+
+from typing import NamedTuple
+
+import torch
+
+from facesieve.training.networks.bank import PhotoBank
+from facesieve.training.networks.boxes import iou, pick
+from facesieve.training.networks.dense_task import DenseTask, decode
+from facesieve.training.networks.device import Tensor, half_precision, replayable, uniform
+from facesieve.training.networks.module import Module
+
+BACKGROUND = -1
+"""The object of a wrong candidate."""
+
+LEAST_HEIGHT = 13
+"""In photo pixels. A smaller candidate has too little detail for a verifier."""
+
+_LEAST_SCORE = -2.6
+_CELLS_PER_VIEW = 128
+_WRONG_PER_VIEW, _RIGHT_PER_VIEW = 5, 2
+
+
+class Mined(NamedTuple):
+    photos: Tensor  # (n,)
+    boxes: Tensor  # (n, 4) centre and size in the photo
+    rolls: Tensor  # (n,)
+    scores: Tensor  # (n,) log odds
+    objects: Tensor  # (n,) indices into the bank, or BACKGROUND
+
+
+@torch.no_grad()
+def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int) -> Mined:
+    """The worst mistakes in each of `view_count` random views, and some of its hits."""
+    next_scenes, latest = task.scenes(bank), []
+    dense.eval()
+
+    def search() -> None:
+        scenes = next_scenes()
+        with half_precision():
+            scores, boxes, directions = decode(dense(scenes.inputs))
+        scores, cells = scores.topk(_CELLS_PER_VIEW, 1)
+        boxes, directions = pick(boxes, cells), pick(directions, cells)
+        overlaps, nearest = iou(boxes[:, :, None], scenes.boxes[:, None]).max(2)
+        boxes = scenes.views.boxes_in_photo(boxes)
+        borders = scenes.views.borders[:, None]
+        is_shown = ((boxes[..., :2] > borders[..., :2]) & (boxes[..., :2] < borders[..., 2:])).all(-1)
+        usable = is_shown & (scores > _LEAST_SCORE) & (boxes[..., 3] >= LEAST_HEIGHT)
+        is_wrong = usable & (overlaps < 0.2)
+        is_right = usable & (overlaps > 0.4) & pick(scenes.wanted, nearest) & (scores > scores[:, :1] - 3)
+        wrong = torch.where(is_wrong, scores, -torch.inf).topk(_WRONG_PER_VIEW, 1)
+        right = torch.where(is_right, uniform(0, 1, *scores.shape), -torch.inf).topk(_RIGHT_PER_VIEW, 1)
+        fields = (
+            scenes.views.photos[:, None].expand_as(scores),
+            boxes,
+            scenes.views.rolls_in_photo(torch.atan2(directions[..., 1], directions[..., 0])),
+            scores,
+            torch.where(is_right, pick(scenes.objects, nearest), BACKGROUND),
+        )
+        kept = torch.cat([wrong.indices, right.indices], 1)
+        latest[:] = [torch.cat([wrong.values, right.values], 1).isfinite(), *(pick(field, kept) for field in fields)]
+
+    step, batches = replayable(search), []
+    for _ in range(-(-view_count // task.batch_size)):
+        step()
+        batches.append([field.clone() for field in latest])
+    found, *fields = (torch.cat(pieces) for pieces in zip(*batches, strict=True))
+    return Mined(*(field[found] for field in fields))
