@@ -1,6 +1,8 @@
 import json
 import os
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -29,7 +31,7 @@ def test_jsonl_matches_the_library(cli, album, photo):
         "album/blank.bmp",
         "album/trip/a.JPG",
     ]
-    assert records[1] | {"path": ""} == {"path": "", "width": 40, "height": 30, "detections": []}
+    assert records[1].items() >= {"width": 40, "height": 30, "detections": []}.items()
     (face,), expected = records[0]["detections"], facesieve.detect(photo)
     for key, array in (("box", expected.xyxy), ("confidence", expected.confidence), ("landmarks", expected.landmarks)):
         np.testing.assert_allclose(face[key], array[0], atol=0.006)
@@ -96,3 +98,62 @@ def test_models(cli, album):
     status, _, err = cli("models", "album/notes.txt")
     assert status == 1
     assert "notes.txt: not a facesieve model" in err
+
+
+@pytest.mark.parametrize(
+    ("command", "option"),
+    [
+        ("train a.csv -o a.model --label a --label b", "--label"),
+        ("evaluate a.csv --label=a --label b", "--label"),
+        ("detect album --model face --model face-svm", "--model"),
+        ("blur album -o a --output b", "--output"),
+    ],
+)
+def test_a_repeated_option_is_refused(cli, album, command, option):
+    status, out, err = cli(*command.split())
+    assert (status, out) == (2, "")
+    assert f"{option} is given 2 times" in err
+
+
+@pytest.mark.parametrize(
+    ("options", "start"),
+    [
+        ("-o x.jsonl", '{"path"'),
+        ("-o x.jsonl --resume", '{"path"'),
+        ("-o x.CSV", '"path",'),
+        ("-o x.json", '{"info"'),
+        ("-o x.txt", "confidence"),
+        ("-o x.json --format jsonl", '{"path"'),
+    ],
+)
+def test_the_format_follows_the_extension(cli, album, options, start):
+    assert cli("detect", "album/blank.bmp", *options.split())[0] == 0
+    assert Path(options.split()[1]).read_text().startswith(start)
+
+
+def run(*arguments, **options):
+    return subprocess.run([sys.executable, "-m", "facesieve", *arguments], stderr=subprocess.PIPE, **options)
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs a device that is always full")
+@pytest.mark.parametrize(
+    ("command", "name"),
+    [
+        ("detect album/blank.bmp", "standard output"),
+        ("detect album/blank.bmp -o /dev/full", "/dev/full"),
+        ("models face", "standard output"),
+    ],
+)
+def test_a_full_disk_is_one_line(album, command, name):
+    with Path("/dev/full").open("w") as full:
+        done = run(*command.split(), stdout=full)
+    assert (done.returncode, done.stderr.decode()) == (1, f"facesieve: {name}: No space left on device\n")
+
+
+def test_redirected_output_is_utf8_whatever_the_code_page(album):
+    Path("album/blank.bmp").rename("café 顔.bmp")
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    assert (
+        "café 顔.bmp"
+        in run("detect", "café 顔.bmp", "--format", "csv", stdout=subprocess.PIPE, env=windows).stdout.decode()
+    )

@@ -6,13 +6,14 @@ import shutil
 import subprocess
 import sys
 import time
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import facesieve
+from facesieve.collection.formats import WRITERS
 from facesieve.geometry import ious
 
 
@@ -155,3 +156,103 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(album, portrait):
             for worker in workers:
                 worker.kill()
     assert Path("remote").read_bytes() == Path("local").read_bytes()
+
+
+def test_a_cluster_without_workers_says_so(cli, album, monkeypatch, caplog):
+    distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
+    monkeypatch.setattr("facesieve.collection.spreading._SECONDS_WITHOUT_WORKERS", 1)
+    with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
+        status, _, err = cli("detect", "album", "--cluster", cluster.scheduler_address, "-o", "out.csv")
+    assert "has no workers; waiting" in caplog.text
+    assert (status, Path("out.csv").exists()) == (1, False)
+    assert "the cluster has no workers" in err
+
+
+@pytest.mark.parametrize("change", ["--threshold 0.123", "--model face-svm", "--min-size 50", "--rotation any"])
+def test_resuming_refuses_other_settings(cli, album, change):
+    cli("detect", "album/z", "-o", "out.jsonl")
+    before = Path("out.jsonl").read_bytes()
+    status, _, err = cli("detect", "album", "-o", "out.jsonl", "--resume", *change.split())
+    assert (status, Path("out.jsonl").read_bytes()) == (2, before)
+    assert "line 1: it was not made with this model and these options" in err
+
+
+def test_resuming_knows_files_and_models_however_they_are_spelled(cli, album, detector, monkeypatch):
+    detector.save("first.model")
+    shutil.copy("first.model", "copy.model")
+    cli("detect", "album/z", "-o", "out.jsonl", "--model", "first.model")
+    before = Path("out.jsonl").read_bytes()
+    same = "--resume", "--model", Path("copy.model").absolute(), "--threshold", detector.threshold, "--jobs", 1
+    for path in (Path("album/z").absolute(), "album/../album/z/one.jpg"):
+        assert cli("detect", path, "-o", "out.jsonl", *same)[0] == 0
+    monkeypatch.chdir("album")
+    assert "resume where the run began" in cli("detect", "z", "-o", "../out.jsonl", *same)[2]
+    assert Path("../out.jsonl").read_bytes() == before
+
+
+def test_resuming_keeps_a_reviewed_file_without_a_final_newline(cli, album):
+    Path("out.jsonl").write_text(text := '{"path": "album/z/one.jpg", "detections": []}')
+    assert cli("detect", "album/z", "-o", "out.jsonl", "--resume")[0] == 2
+    assert Path("out.jsonl").read_text() == text
+
+
+def test_resuming_keeps_the_drawings_of_finished_files(cli, album):
+    Image.new("L", (40, 30)).save("album/z/one.bmp")
+    options = "-o", "out.jsonl", "--resume", "--draw", "drawn"
+    assert cli("detect", "album/z/one.bmp", *options)[0] == cli("detect", "album/z", *options)[0] == 0
+    assert sorted(path.name for path in Path("drawn").iterdir()) == ["one-2.jpg", "one.jpg"]
+
+
+def test_coco_results_load_in_pycocotools_with_the_data_sets_ids(cli, album):
+    tools = pytest.importorskip("pycocotools.coco")
+    x0, y0, x1, y1 = facesieve.detect("album/z/one.jpg").xyxy[0].tolist()
+    box = [x0, y0, x1 - x0, y1 - y0]
+    truth = {
+        "info": {},
+        "images": [{"id": 42, "file_name": "z/one.jpg"}],
+        "categories": [{"id": 1, "name": "car"}, {"id": 7, "name": "head"}],
+        "annotations": [{"id": n, "image_id": 42, "category_id": n, "bbox": box} for n in (1, 7)],
+    }
+    Path("album/truth.json").write_text(json.dumps(truth))
+    data = "album/truth.json", "--label", "head"
+    for _ in range(2):
+        status, _, err = cli("detect", "album", "--annotations", *data, "-o", "out.json")
+        assert status == 0
+        assert "1 .tif" in err
+    (found,) = tools.COCO("album/truth.json").loadRes("out.json").anns.values()
+    assert (found["image_id"], found["category_id"]) == (42, 7)
+    np.testing.assert_allclose(found["bbox"], box, atol=0.02)
+    assert cli("evaluate", *data, "--results", "out.json")[1].splitlines()[-1].split()[1] == "100.0"
+    assert cli("detect", "album", "--format", "coco-results")[0] == 2
+
+
+@pytest.mark.parametrize("form", ["fddb", "coco"])
+def test_data_set_formats_have_forward_slashes_on_windows(detector, form):
+    nothing = facesieve.Detections(np.empty((0, 4)), np.empty(0))
+    writer = WRITERS[form](stream := io.StringIO(), detector)
+    writer.write(facesieve.Result(PureWindowsPath(r"2002\08\img_1.jpg"), 40, 30, nothing))
+    writer.finish()
+    assert "2002/08/img_1" in stream.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("box", "message"),
+    [
+        ([320, 10, 400, 90], "lies outside the image, which is 320x256"),
+        ([-50, -50, 0, 20], "lies outside the image"),
+        ([0.3, 0.2, 0.6, 1.01], "units from 0 to 1"),
+        ([50, 50, 50, 90], "has no area"),
+        ([50, 50, 90], "line 1: not a jsonl result: a box must be a list of four numbers"),
+        ([-20, 200, 90, 300], ""),
+    ],
+)
+def test_a_reviewed_box_must_cover_something(cli, album, box, message):
+    Path("boxes").write_text(json.dumps({"path": "album/z/one.jpg", "detections": [{"box": box}]}))
+    status, out, err = cli("blur", "album/z", "-o", "out", "--boxes", "boxes")
+    assert message in err
+    assert (status == 0) == ("1 covered" in out) == Path("out/one.jpg").exists() == (not message)
+
+
+def test_a_list_in_utf16_is_refused(cli, album, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("album/z\r\n".encode("utf-16"))))
+    assert "standard input: expected UTF-8" in cli("detect", "-")[2]

@@ -182,7 +182,7 @@ def test_a_threshold_given_to_blur_holds_at_every_size(cli, detector, photo):
     usual = worth_covering(found[found.confidence >= BLUR_SEARCH["threshold"]], (512, 512))
     assert len(worth_covering(found, (512, 512))) < len(found)
     assert int(cli("blur", "in", "-o", "out", "--threshold", "0.001")[1].split()[0]) == len(found)
-    assert int(cli("blur", "in", "-o", "out")[1].split()[0]) == len(usual)
+    assert int(cli("blur", "in", "-o", "usual")[1].split()[0]) == len(usual)
     gray = read_gray(photo)
     assert facesieve.blur(gray, threshold=0.001) == facesieve.blur(gray, found)
     assert facesieve.blur(gray) == facesieve.blur(gray, threshold=None) == facesieve.blur(gray, usual)

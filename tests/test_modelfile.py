@@ -125,8 +125,9 @@ def test_a_full_disk_leaves_the_old_file(detector, tmp_path, monkeypatch):
         path.write_text("half")
         raise OSError(28, "No space left on device")
 
-    (tmp_path / "my.model").write_text("old")
+    detector.save(tmp_path / "my.model")
+    old = (tmp_path / "my.model").read_bytes()
     monkeypatch.setattr(Path, "write_bytes", write_half)
     with pytest.raises(facesieve.ModelError, match=r"my\.model: No space left"):
         detector.save(tmp_path / "my.model")
-    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+    assert [path.read_bytes() for path in tmp_path.iterdir()] == [old]

@@ -12,7 +12,7 @@ import safetensors.numpy
 
 from facesieve.arrays import Array
 from facesieve.errors import ModelError, cause_of
-from facesieve.files import PathLike, write_file
+from facesieve.files import MODEL, PathLike, check_output, write_file
 from facesieve.parts import Part
 
 FORMAT_VERSION = 1
@@ -20,7 +20,8 @@ FORMAT_VERSION = 1
 _KEY = "facesieve"  # One key, because safetensors writes several in no fixed order.
 
 
-def write_part(part: Part, path: PathLike) -> None:
+def write_part(part: Part, path: PathLike, *, overwrite: bool = False) -> None:
+    check_output(path, MODEL, overwrite=overwrite)
     arrays: dict[str, Array] = {}
     tree = _encode(part, "model", arrays)
     header = {"format": FORMAT_VERSION, "sha256": _digest(tree, arrays), "model": tree}

@@ -3,6 +3,7 @@
 import atexit
 import gc
 import logging
+import os
 import sys
 from typing import Annotated
 
@@ -10,23 +11,25 @@ import typer
 
 import facesieve
 from facesieve.cli.blur import blur
+from facesieve.cli.command import StrictCommand
 from facesieve.cli.crop import crop
 from facesieve.cli.detect import detect
 from facesieve.cli.evaluate import evaluate
 from facesieve.cli.models import models
 from facesieve.cli.rebuild import rebuild
-from facesieve.cli.reporting import FAILED, complain
+from facesieve.cli.reporting import FAILED, complain, say
 from facesieve.cli.study import study
 from facesieve.cli.train import train
+from facesieve.errors import cause_of
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (detect, crop, blur, train, evaluate, models, study, rebuild):
-    app.command()(command)
+    app.command(cls=StrictCommand)(command)
 
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        print(facesieve.__version__)
+        say(facesieve.__version__)
         raise typer.Exit
 
 
@@ -43,9 +46,23 @@ def main() -> None:
     atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("facesieve").setLevel(logging.INFO)
-    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # On Windows, redirected output would be in a local code page.
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except facesieve.FacesieveError as error:
         complain(error)
         sys.exit(2 if isinstance(error, facesieve.OptionError) else FAILED)
+    except OSError as error:
+        complain(f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error))
+        sys.exit(FAILED)
+    finally:
+        _drop_unwritable_output()
+
+
+def _drop_unwritable_output() -> None:
+    """After a failed write, which has been reported, Python would try again at exit and print a traceback."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

@@ -12,18 +12,18 @@ from facesieve.cli.options import (
     MaxPixels,
     MinSize,
     Model,
+    Overwrite,
     Paths,
     RotationOption,
 )
-from facesieve.cli.reporting import Tally
+from facesieve.cli.reporting import Tally, say
 from facesieve.collection.inputs import Inputs
-from facesieve.collection.jobs import Blurring, run_job
-from facesieve.collection.journal import read_reviewed
+from facesieve.collection.jobs import Blurring, run_job, try_outputs
 from facesieve.collection.outputs import OutputFolder
+from facesieve.collection.reviewed import read_reviewed
 from facesieve.editing import BLUR_MARGIN, BLUR_SEARCH, blur_search
 from facesieve.images import MAX_PIXELS
 from facesieve.loading import DEFAULT_MODEL, load
-from facesieve.text import printable
 
 
 def blur(
@@ -38,6 +38,7 @@ def blur(
     ] = None,
     min_size: MinSize = BLUR_SEARCH["min_size"],
     rotation: RotationOption = BLUR_SEARCH["rotation"],
+    overwrite: Overwrite = False,
     jobs: Jobs = None,
     max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
@@ -57,23 +58,22 @@ def blur(
         reviewed=read_reviewed(boxes) if boxes else None,
     )
     inputs, tally = Inputs(paths, sys.stdin, skip=output), Tally()
-    to_check: dict[str, list[str]] = {"no faces covered": [], "passed over, and not copied": []}
+    folder = OutputFolder(output, inputs, job.tags, overwrite=overwrite)
+    try_outputs(job, inputs, folder, jobs)
+    uncovered: list[Path | None] = []
+    passed_over: list[Path] = []
 
     def pass_over(path: Path) -> None:
         tally.pass_over(path)
-        to_check["passed over, and not copied"].append(str(path))
+        passed_over.append(path)
 
-    for outcome in tally.follow(
-        run_job(job, inputs.walk(pass_over), jobs, output=OutputFolder(output, inputs)), inputs
-    ):
+    for outcome in tally.follow(run_job(job, inputs.walk(pass_over), jobs, output=folder), inputs):
         if outcome.written:
-            print(
-                printable(
-                    f"{outcome.count:>4} covered  {outcome.results[0].path} -> {', '.join(map(str, outcome.written))}"
-                )
-            )
-            to_check["no faces covered"] += [str(outcome.results[0].path)] * (not outcome.count)
-    for reason, names in to_check.items():
-        for name in names:
-            print(f"{reason}: {printable(name)}")
+            source = outcome.results[0].path
+            say(f"{outcome.count:>4} covered  {source} -> {', '.join(map(str, outcome.written))}")
+            if not outcome.count:
+                uncovered.append(source)
+    passed_over += tally.pass_over_unread(inputs, folder)
+    say(*(f"no faces covered: {path}" for path in uncovered))
+    say(*(f"passed over, and not copied: {path}" for path in passed_over))
     tally.close()

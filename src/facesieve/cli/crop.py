@@ -12,18 +12,18 @@ from facesieve.cli.options import (
     MaxSize,
     MinSize,
     Model,
+    Overwrite,
     Paths,
     RotationOption,
     Threshold,
 )
-from facesieve.cli.reporting import Tally
+from facesieve.cli.reporting import Tally, say
 from facesieve.collection.inputs import Inputs
-from facesieve.collection.jobs import Cropping, run_job
+from facesieve.collection.jobs import Cropping, run_job, try_outputs
 from facesieve.collection.outputs import OutputFolder
 from facesieve.editing import CROP_MARGIN
 from facesieve.images import MAX_PIXELS
 from facesieve.loading import DEFAULT_MODEL, load
-from facesieve.text import printable
 
 
 def crop(
@@ -39,6 +39,7 @@ def crop(
     min_size: MinSize = None,
     max_size: MaxSize = None,
     rotation: RotationOption = "upright",
+    overwrite: Overwrite = False,
     jobs: Jobs = None,
     max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
@@ -53,8 +54,9 @@ def crop(
     }
     job = Cropping(detector=load(model), options=options, largest=largest, margin=margin, size=size, level=level)
     inputs, tally = Inputs(paths, sys.stdin, skip=output), Tally()
-    outcomes = run_job(job, inputs.walk(tally.pass_over), jobs, output=OutputFolder(output, inputs))
-    for outcome in tally.follow(outcomes, inputs):
-        for path in outcome.written:
-            print(printable(str(path)))
+    folder = OutputFolder(output, inputs, job.tags, overwrite=overwrite)
+    try_outputs(job, inputs, folder, jobs)
+    for outcome in tally.follow(run_job(job, inputs.walk(tally.pass_over), jobs, output=folder), inputs):
+        say(*outcome.written)
+    tally.pass_over_unread(inputs, folder)
     tally.close()

@@ -3,8 +3,9 @@ from typing import Annotated
 
 import typer
 
-from facesieve.cli.options import EffortOption, MinSize, RotationOption
-from facesieve.files import check_output
+from facesieve.cli.options import EffortOption, MinSize, Overwrite, RotationOption, model_file
+from facesieve.cli.reporting import say
+from facesieve.files import REPORT, check_output
 from facesieve.loading import DEFAULT_MODEL
 
 
@@ -21,14 +22,15 @@ def evaluate(
     min_size: MinSize = None,
     rotation: RotationOption = "upright",
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Write curves and the worst errors.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """Measure detectors on labelled images."""
     from facesieve.evaluation.comparison import Comparison
 
-    if report:
-        check_output(report, [data, *(results or ())])
     models = model or ([] if results else [DEFAULT_MODEL])
+    if report:
+        check_output(report, REPORT, [data, *(results or ()), *map(model_file, models)], overwrite=overwrite)
     comparison = Comparison.run(data, models, results or (), label, effort=effort, min_size=min_size, rotation=rotation)
-    print(comparison.as_text())
+    say(*comparison.as_text().splitlines())
     if report:
         comparison.write_report(report)

@@ -3,23 +3,28 @@ from typing import Annotated
 
 import typer
 
+from facesieve.cli.options import Overwrite, model_file
+from facesieve.cli.reporting import say
 from facesieve.errors import OptionError
+from facesieve.files import REPORT, check_output
 from facesieve.loading import load, shipped_models
-from facesieve.text import printable
 
 
 def models(
     model: Annotated[str | None, typer.Argument(help="A shipped model's name, or a file.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw what the model has learned.")] = None,
+    overwrite: Overwrite = False,
 ) -> None:
     """List the shipped models, or describe one."""
     if report and model is None:
         raise OptionError("--report needs a model")
     if model is None:
         for name in shipped_models():
-            print(f"{name:<16} {load(name).description}")
+            say(f"{name:<16} {load(name).description}")
         return
     detector = load(model)
+    if report:
+        check_output(report, REPORT, [model_file(model)], overwrite=overwrite)
     facts = [
         ("finds", detector.label),
         ("description", detector.description),
@@ -32,7 +37,7 @@ def models(
         ("min size", f"{detector.min_size:g} px"),
     ]
     for name, value in facts:
-        print(f"{name:<12} {printable(value)}")
+        say(f"{name:<12} {value}")
     if report:
         from facesieve.evaluation.pictures import model_sections
         from facesieve.evaluation.report import write_html

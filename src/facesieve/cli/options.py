@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from facesieve.detector import Effort, Rotation
+from facesieve.loading import shipped_models
 
 Paths = Annotated[
     list[Path], typer.Argument(help="Image files or folders; - reads a list from standard input.", readable=False)
@@ -20,3 +21,9 @@ Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="Cores to use
 MaxPixels = Annotated[int, typer.Option(min=1, metavar="N", help="Refuse larger images.")]
 Folder = Annotated[Path, typer.Option("--output", "-o", metavar="DIR", file_okay=False, help="The folder to write to.")]
 Margin = Annotated[float, typer.Option(metavar="SHARE", help="How much of the box to add on each side.")]
+Overwrite = Annotated[bool, typer.Option("--overwrite", help="Replace other files that have an output's name.")]
+
+
+def model_file(model: str) -> Path:
+    """The file that a `Model` option stands for."""
+    return shipped_models().get(model, Path(model))

@@ -3,6 +3,10 @@ from typing import Annotated
 
 import typer
 
+from facesieve.cli.options import Overwrite
+from facesieve.files import MODEL, check_output
+from facesieve.modelfile import write_part
+
 
 def rebuild(
     name: Annotated[str, typer.Argument(help="A shipped model's name.")],
@@ -12,8 +16,10 @@ def rebuild(
     checkpoints: Annotated[Path, typer.Option(metavar="DIR", help="An interrupted run goes on from here.")] = Path(
         "checkpoints"
     ),
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a shipped model again from its data."""
     from facesieve.training import recipes
 
-    recipes.rebuild(name, data, seed, checkpoints).save(output)
+    check_output(output, MODEL, overwrite=overwrite)
+    write_part(recipes.rebuild(name, data, seed, checkpoints), output, overwrite=overwrite)

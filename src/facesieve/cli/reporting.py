@@ -7,11 +7,22 @@ from pathlib import Path
 
 import typer
 
+from facesieve.collection.inputs import Inputs
 from facesieve.collection.jobs import Outcome
+from facesieve.collection.outputs import OutputFolder
+from facesieve.files import naming_os_errors
 from facesieve.progress import with_progress
 from facesieve.text import printable
 
 FAILED = 1
+STANDARD_OUTPUT = "standard output"
+
+
+def say(*lines: object) -> None:
+    """Print each on a line of standard output, with its control characters escaped."""
+    with naming_os_errors(STANDARD_OUTPUT):
+        for line in lines:
+            print(printable(str(line)), flush=True)
 
 
 def complain(error: object) -> None:
@@ -27,6 +38,15 @@ class Tally:
 
     def pass_over(self, path: Path) -> None:
         self._others[path.suffix.lower() or "without an extension"] += 1
+
+    def pass_over_unread(self, inputs: Inputs, output: OutputFolder) -> list[Path]:
+        """Count and return the images that were not read only because they are in the output folder."""
+        unread = [source.path for source in inputs.with_skipped() if not output.is_known(source.path)]
+        for path in unread:
+            self.pass_over(path)
+        if unread:
+            complain(f"{output.folder} is the output folder, so images in it were not read, such as {unread[0]}")
+        return unread
 
     def follow(self, outcomes: Iterable[Outcome], sources: Iterable[object]) -> Iterator[Outcome]:
         total = sum(1 for _ in sources) if sys.stderr.isatty() else None

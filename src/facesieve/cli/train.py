@@ -3,7 +3,10 @@ from typing import Annotated
 
 import typer
 
-from facesieve.files import check_output
+from facesieve.cli.options import Overwrite
+from facesieve.cli.reporting import say
+from facesieve.files import MODEL, check_output
+from facesieve.modelfile import write_part
 
 
 def train(
@@ -19,13 +22,14 @@ def train(
         bool | None, typer.Option(help="Learn mirror images too; by default, if they look alike.")
     ] = None,
     seed: Annotated[int, typer.Option(min=0)] = 0,
+    overwrite: Overwrite = False,
 ) -> None:
     """Train a detector for your own object."""
     from facesieve.training import trainer
 
-    check_output(output, data)
+    check_output(output, MODEL, [*data, *(negatives or ())], overwrite=overwrite)
     detector, validation = trainer.train(
         data, label=label, recipe=recipe, negatives=negatives, partly_labelled=partly_labelled, mirror=mirror, seed=seed
     )
-    detector.save(output)
-    print(validation or "not validated: that needs objects in two images or more")
+    write_part(detector, output, overwrite=overwrite)
+    say(validation or "not validated: that needs objects in two images or more")

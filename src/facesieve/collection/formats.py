@@ -2,17 +2,31 @@
 
 import csv
 import json
+import os
 import shutil
 import tempfile
-from typing import IO, Any
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal, Protocol
 
 from facesieve.collection.results import Result
 from facesieve.detector import Detector
+from facesieve.files import FileKind, naming_os_errors
 from facesieve.text import printable
+
+Format = Literal["table", "jsonl", "csv", "coco", "coco-results", "fddb"]
+
+
+class TextStream(Protocol):
+    def write(self, text: str, /) -> object: ...
 
 
 class Writer:
-    def __init__(self, stream: IO[str], detector: Detector) -> None:
+    start: bytes
+    """A regular expression for how its files start. It must not match annotations that a user made."""
+
+    def __init__(self, stream: TextStream, detector: Detector) -> None:
         self.stream, self.detector = stream, detector
         self.begin()
 
@@ -31,6 +45,8 @@ class Writer:
 
 
 class TableWriter(Writer):
+    start = rb"confidence +x0 +y0 +x1 +y1 +path\r?\n"
+
     _ROW = "{:>10} {:>6} {:>6} {:>6} {:>6}  {}\n"
 
     def begin(self) -> None:
@@ -39,10 +55,19 @@ class TableWriter(Writer):
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
         name = printable(str(result.path)) + f" (frame {result.frame})" * (result.frames > 1)
         rows = [(f"{record['confidence']:.3f}", *map(round, record["box"])) for record in records]
-        self.stream.writelines(self._ROW.format(*row, name) for row in rows or [("none", *"----")])
+        for row in rows or [("none", *"----")]:
+            self.stream.write(self._ROW.format(*row, name))
 
 
 class JsonlWriter(Writer):
+    """`settings` goes into each record, so that a resumed run can tell whether the records are its own."""
+
+    start = rb'\{"path": ".*, "(error": "|height": \d+, "detections": \[)'
+
+    def __init__(self, stream: TextStream, detector: Detector, settings: str | None = None) -> None:
+        super().__init__(stream, detector)
+        self._settings = settings
+
     def write(self, result: Result) -> None:
         record: dict[str, object] = {"path": str(result.path)}
         if result.detections is None:
@@ -50,10 +75,13 @@ class JsonlWriter(Writer):
         else:
             record |= {"frame": result.frame, "frames": result.frames} if result.frames > 1 else {}
             record |= {"width": result.width, "height": result.height, "detections": result.detections.to_records()}
+            record |= {"settings": self._settings} if self._settings else {}
         self.stream.write(json.dumps(record) + "\n")
 
 
 class CsvWriter(Writer):
+    start = rb'"path","frame","width","height","x0","y0","x1","y1","confidence",.*"error"\r?\n'
+
     def begin(self) -> None:
         points = [f"{_as_text(name)}_{axis}" for name in self.detector.landmark_names for axis in "xy"]
         columns = "path", "frame", "width", "height", "x0", "y0", "x1", "y1", "confidence", *points, "error"
@@ -78,6 +106,8 @@ def _as_text(name: str) -> str:
 class CocoWriter(Writer):
     """A whole COCO file, whose annotations have scores."""
 
+    start = rb'\{"info": \{\}, "categories": \[\{"id": 1, .*"keypoints": .*\], "images": \[(\r?\n|\])'
+
     def begin(self) -> None:
         category = {"id": 1, "name": self.detector.label, "keypoints": self.detector.landmark_names}
         self.stream.write(f'{{"info": {{}}, "categories": [{json.dumps(category)}], "images": [')
@@ -86,17 +116,14 @@ class CocoWriter(Writer):
 
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
         self._images += 1
-        image = {"id": self._images, "file_name": str(result.path), "width": result.width, "height": result.height}
+        image = {"id": self._images, "file_name": _portable(result), "width": result.width, "height": result.height}
         image |= {"frame": result.frame} if result.frames > 1 else {}
         self.stream.write("," * (self._images > 1) + "\n" + json.dumps(image))
         for record in records:
             self._boxes += 1
-            box = _xywh(record)
-            entry = {"id": self._boxes, "image_id": self._images, "category_id": 1, "iscrowd": 0, "bbox": box}
-            entry |= {"area": round(box[2] * box[3], 2), "score": record["confidence"]}
-            if points := record["landmarks"]:
-                entry |= {"keypoints": [v for point in points for v in (*point, 2)], "num_keypoints": len(points)}
-            self._annotations.write("," * (self._boxes > 1) + "\n" + json.dumps(entry))
+            entry = {"id": self._boxes, "image_id": self._images, "category_id": 1, "iscrowd": 0} | _coco_box(record)
+            with naming_os_errors(tempfile.gettempdir()):
+                self._annotations.write("," * (self._boxes > 1) + "\n" + json.dumps(entry))
 
     def finish(self) -> None:
         with self._annotations:
@@ -106,11 +133,64 @@ class CocoWriter(Writer):
             self.stream.write("]}\n")
 
 
-class FddbWriter(Writer):
+@dataclass(frozen=True)
+class CocoIds:
+    """The ids that a data set gives to its images, by their real paths, and to one class."""
+
+    images: Mapping[str, int | str]
+    category: int
+
+    def of_image(self, path: Path | None) -> int | str | None:
+        return self.images.get(os.path.realpath(str(path)))
+
+
+class CocoResultsWriter(Writer):
+    """The list that pycocotools' `loadRes` takes. It means something only with the data set's own ids."""
+
+    start = rb'\[(\r?\n\{"image_id": .*, "category_id": .*, "bbox": .*, "area": .*, "score": |\]\r?\n\Z)'
+
+    def __init__(self, stream: TextStream, detector: Detector, ids: CocoIds) -> None:
+        super().__init__(stream, detector)
+        self._ids = ids
+
+    def begin(self) -> None:
+        self.stream.write("[")
+        self._separator = "\n"
+
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
-        name = str(result.path).removesuffix(result.path.suffix if result.path else "")
+        if result.frame > 0:  # Annotations are of a file's first page.
+            return
+        ids = {"image_id": self._ids.of_image(result.path), "category_id": self._ids.category}
+        for record in records:
+            self.stream.write(self._separator + json.dumps(ids | _coco_box(record)))
+            self._separator = ",\n"
+
+    def finish(self) -> None:
+        self.stream.write("]\n")
+
+
+def _coco_box(record: dict[str, Any]) -> dict[str, Any]:
+    box = _xywh(record)
+    entry = {"bbox": box, "area": round(box[2] * box[3], 2), "score": record["confidence"]}
+    if points := record["landmarks"]:
+        entry |= {"keypoints": [v for point in points for v in (*point, 2)], "num_keypoints": len(points)}
+    return entry
+
+
+class FddbWriter(Writer):
+    # Images without detections, then one whose row has five numbers. FDDB's own annotations have six.
+    start = rb"(.+\r?\n0\r?\n)*(.+\r?\n[1-9]\d*\r?\n(\d+\.\d+ ){4}[\d.e-]+\r?\n|\Z)|(.+\r?\n0\r?\n){100}"
+
+    def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
+        name = _portable(result).removesuffix(result.path.suffix if result.path else "")
         self.stream.write(f"{printable(name)}{f'_frame{result.frame}' * (result.frames > 1)}\n{len(records)}\n")
-        self.stream.writelines(" ".join(map(str, [*_xywh(r), r["confidence"]])) + "\n" for r in records)
+        for record in records:
+            self.stream.write(" ".join(map(str, [*_xywh(record), record["confidence"]])) + "\n")
+
+
+def _portable(result: Result) -> str:
+    """The path with forward slashes, as data sets write it, on Windows too."""
+    return result.path.as_posix() if result.path else ""
 
 
 def _xywh(record: dict[str, Any]) -> list[float]:
@@ -123,5 +203,10 @@ WRITERS: dict[str, type[Writer]] = {
     "jsonl": JsonlWriter,
     "csv": CsvWriter,
     "coco": CocoWriter,
+    "coco-results": CocoResultsWriter,
     "fddb": FddbWriter,
 }
+
+RESULTS = FileKind("results file", b"|".join(writer.start for writer in WRITERS.values()))
+
+FORMAT_OF_SUFFIX: dict[str, Format] = {".jsonl": "jsonl", ".ndjson": "jsonl", ".csv": "csv", ".json": "coco"}

@@ -7,6 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
+from facesieve.errors import DataError
+from facesieve.files import is_special
+
 IMAGE_SUFFIXES = frozenset(
     ".apng .avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .mpo "
     ".pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
@@ -40,7 +43,7 @@ def find_images(
                 if (real := os.path.realpath(path)) not in above:  # Links may form a loop.
                     yield from walk(path, above | {real})
             # macOS writes a ._ file of attributes beside each photo on other systems' disks.
-            elif path.suffix.lower() in IMAGE_SUFFIXES and not name.startswith("._") and not _is_special(path):
+            elif path.suffix.lower() in IMAGE_SUFFIXES and not name.startswith("._") and not is_special(path):
                 yield path
             elif passed_over:
                 passed_over(path)
@@ -50,11 +53,6 @@ def find_images(
             yield from (Source(file, file.relative_to(path)) for file in walk(path, skipped | {os.path.realpath(path)}))
         else:
             yield Source(path, Path(path.name))
-
-
-def _is_special(path: Path) -> bool:
-    """A pipe or a device, on which reading could wait for ever."""
-    return not os.path.isfile(path) and os.path.exists(path)
 
 
 class Inputs:
@@ -68,12 +66,21 @@ class Inputs:
         self._listed = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - lives as long as this does
         if listing and Path("-") in self._paths:
             for line in listing.buffer:
+                if b"\0" in line:
+                    raise DataError("standard input: expected UTF-8 text, with a path on each line")
                 self._listed.write(line)
 
     def __iter__(self) -> Iterator[Source]:
         return self.walk()
 
     def walk(self, passed_over: Callable[[Path], object] | None = None) -> Iterator[Source]:
+        return self._walk(self._skip, passed_over)
+
+    def with_skipped(self) -> Iterator[Source]:
+        """The images under `skip` too."""
+        return self._walk(None, None)
+
+    def _walk(self, skip: Path | None, passed_over: Callable[[Path], object] | None) -> Iterator[Source]:
         folders = sum(os.path.isdir(path) for path in self._paths)
         for path in self._paths:
             if path == Path("-"):
@@ -82,12 +89,12 @@ class Inputs:
                     os.fsdecode(line).removeprefix("\ufeff") for read in self._listed for line in read.splitlines()
                 )
                 names = (line if os.path.exists(line) else line.strip() for line in lines if line.strip())
-                listed = find_images(map(Path, names), self._skip, passed_over)
+                listed = find_images(map(Path, names), skip, passed_over)
                 yield from (Source(source.path, _rootless(source.path)) for source in listed)
             else:
                 # Two folders' trees stay apart.
                 under = Path(os.path.abspath(path)).name if folders > 1 and os.path.isdir(path) else ""
-                yield from (Source(s.path, under / s.name) for s in find_images([path], self._skip, passed_over))
+                yield from (Source(s.path, under / s.name) for s in find_images([path], skip, passed_over))
 
 
 def _rootless(path: Path) -> Path:

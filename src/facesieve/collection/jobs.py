@@ -1,27 +1,31 @@
 """What is done to each file of a batch. A bad file becomes an error, and does not stop the rest."""
 
+import itertools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from PIL import Image
 
 from facesieve.collection.inputs import Source, find_images
 from facesieve.collection.outputs import OutputFolder
 from facesieve.collection.results import Result
+from facesieve.collection.reviewed import check_reviewed
 from facesieve.collection.spreading import on_cluster, on_threads
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.drawing import draw
 from facesieve.editing import check_edit, cover, crop_picture, worth_covering
-from facesieve.errors import DataError, FacesieveError, ImageError, OptionError
+from facesieve.errors import FacesieveError, OptionError
 from facesieve.images import MAX_PIXELS, ImageLike
 from facesieve.images.decoding import ImageFile
 from facesieve.images.encoding import EncodedFile, editable, encode
 from facesieve.kernels.workers import available_cores
 from facesieve.loading import DEFAULT_MODEL, load
+
+_TRIAL_INPUTS = 8
 
 
 @dataclass(frozen=True)
@@ -69,6 +73,8 @@ class Detecting:
 
 @dataclass(frozen=True, kw_only=True)
 class _Editing(Detecting):
+    tags: ClassVar[str] = r"(_frame\d+)?"  # Matches what its files add to the input's name.
+
     def make_files(self, image: Any, results: list[Result]) -> list[EncodedFile]:
         with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file, file.guard():
             pages = ((editable(file.page(r.frame)[0]), r.detections) for r in results if r.detections is not None)
@@ -86,6 +92,8 @@ class Drawing(_Editing):
 
 @dataclass(frozen=True, kw_only=True)
 class Cropping(_Editing):
+    tags = r"(_frame\d+)?_\d+"
+
     largest: bool
     margin: float
     size: int | None
@@ -123,11 +131,7 @@ class Blurring(_Editing):
         given = self.reviewed.get(os.path.realpath(image), [])
         with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file:
             sizes = [file.page(number, gray=True, reduction=8)[1] for number in range(len(file.frames))]
-        if [result.frame for result in given] != list(range(len(sizes))):
-            raise DataError("the boxes file needs one record with detections for it, or one for each of its frames")
-        for result, size in zip(given, sizes, strict=True):
-            if result.width and (result.width, result.height) != size:
-                raise DataError(f"it is {size[0]}x{size[1]}, but its boxes are for {result.width}x{result.height}")
+        check_reviewed(given, sizes)
         return given
 
     def _selected(self, result: Result) -> Result:
@@ -151,14 +155,43 @@ def run_job(
     output: OutputFolder | None = None,
 ) -> Iterator[Outcome]:
     """An outcome for each item, in order. Files are named and written here, so their names are repeatable."""
-    items = filter(output.is_input, items) if output else items
-    for outcome in on_cluster(job, items, cluster) if cluster else on_threads(job, items, jobs or available_cores()):
-        if output and (source := outcome.source):
-            try:
-                outcome = replace(outcome, written=[output.write(source, file) for file in outcome.files])
-            except ImageError as error:
-                outcome = Outcome(source, [Result(source.path, error=str(error))])
-        yield outcome
+    if output is None:
+        return _spread(job, items, jobs, cluster)
+    return (_written(outcome, output) for outcome in _spread(job, filter(output.is_input, items), jobs, cluster))
+
+
+def try_outputs(
+    job: Detecting, sources: Iterable[Source], output: OutputFolder, jobs: int | None = None, cluster: str | None = None
+) -> None:
+    """Raise `OptionError` before the long work if the run would change existing pictures.
+
+    Only making a picture shows whether it differs, so this tries the first few inputs whose names are taken.
+    """
+    if not output.overwrite and (
+        trial := list(itertools.islice(filter(output.earlier_outputs, sources), _TRIAL_INPUTS))
+    ):
+        outcomes = _spread(job, trial, jobs, cluster)
+        output.check((source, outcome.files) for source, outcome in zip(trial, outcomes, strict=True))
+
+
+def _spread(job: Detecting, items: Iterable[Any], jobs: int | None, cluster: str | None) -> Iterator[Outcome]:
+    return on_cluster(job, items, cluster) if cluster else on_threads(job, items, jobs or available_cores())
+
+
+def _written(outcome: Outcome, output: OutputFolder) -> Outcome:
+    source = outcome.source
+    assert source is not None
+    earlier = output.earlier_outputs(source)
+    try:
+        if not (message := outcome.error):
+            return replace(outcome, written=output.write(source, outcome.files))
+    except OptionError as error:
+        return Outcome(source, [Result(source.path, error=str(error))])
+    except FacesieveError as error:
+        message = str(error)
+    if earlier:  # It could pass for this run's.
+        message += f"; the earlier output is still there: {', '.join(map(str, earlier))}"
+    return Outcome(source, [Result(source.path, error=message)])
 
 
 def detect_many(

@@ -1,44 +1,110 @@
 """Naming and writing the pictures that are made from a batch of images."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from facesieve.collection.inputs import IMAGE_SUFFIXES, Source
-from facesieve.errors import ImageError
-from facesieve.files import write_file
+from facesieve.errors import ImageError, OptionError
+from facesieve.files import check_folder, would_change, write_file
 from facesieve.images.encoding import EncodedFile
 
 
 class OutputFolder:
-    """Mirrors the inputs' tree. No output takes the place of an input, or of another output."""
+    """Mirrors the inputs' tree. No output takes the place of an input, or of another output.
 
-    def __init__(self, folder: Path, sources: Iterable[Source]) -> None:
-        self._folder = folder
+    Any other file is replaced by different content only with `overwrite`. `tags` is a regular expression for what
+    the job adds to an input's name.
+    """
+
+    def __init__(self, folder: Path, sources: Iterable[Source], tags: str, *, overwrite: bool = False) -> None:
+        check_folder(folder)
+        self.folder, self.overwrite = folder, overwrite
+        self._tags = tags
         self._inputs: set[int] = set()
         self._input_folders: set[int] = set()
         for source in sources:
             self._inputs.add(_key(source.path))
             self._input_folders.add(_key(source.path.parent))
         self._written: set[int] = set()
+        self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def is_input(self, source: Source) -> bool:
         """False for a file that has appeared since, as this folder's own may."""
         return _key(source.path) in self._inputs
 
-    def write(self, source: Source, file: EncodedFile) -> Path:
-        suffix = source.name.suffix
-        stem = (source.name.stem if suffix.lower() in IMAGE_SUFFIXES else source.name.name) + file.tag
-        suffix = suffix if suffix.lower() in file.suffixes else file.suffixes[0]
-        path, number = self._folder / source.name.parent / f"{stem}{suffix}", 1
+    def is_known(self, path: Path) -> bool:
+        """Whether it is an input or an output of this run."""
+        return (key := _key(path)) in self._inputs or key in self._written
+
+    def earlier_outputs(self, source: Source) -> list[Path]:
+        """The pictures from before this run that are named as the outputs of `source` would be."""
+        folder = self.folder / source.name.parent
+        if self._holds_inputs(folder):
+            return []
+        if folder not in self._listings:
+            self._listings[folder] = self._names_by_stem(folder)
+        paths = (folder / name for name in self._listings[folder].get(_stem(source), ()))
+        return [path for path in paths if not self.is_known(path)]
+
+    def keep_earlier_outputs(self, source: Source) -> None:
+        """Count them as this run's own, because it resumes the run that wrote them."""
+        self._written.update(map(_key, self.earlier_outputs(source)))
+
+    def check(self, outputs: Iterable[tuple[Source, Sequence[EncodedFile]]]) -> None:
+        """Raise `OptionError` if `write` would refuse any of these."""
+        taken = self._written.copy()
+        for source, files in outputs:
+            self._place(source, files, taken)
+
+    def write(self, source: Source, files: Sequence[EncodedFile]) -> list[Path]:
+        paths = self._place(source, files, self._written)
+        for path, file in zip(paths, files, strict=True):
+            write_file(path, file.content, ImageError)
+        return paths
+
+    def _place(self, source: Source, files: Sequence[EncodedFile], taken: set[int]) -> list[Path]:
+        """A path for each file, which is added to `taken`."""
+        paths = [self._free_path(source, file, taken) for file in files]
+        for path, file in zip(paths, files, strict=True):
+            if not self.overwrite and would_change(path, file.content):
+                raise OptionError(
+                    f"{path}: it exists, and differs from the output for {source.path}; "
+                    "choose another folder, or replace it with --overwrite"
+                )
+        return paths
+
+    def _free_path(self, source: Source, file: EncodedFile, taken: set[int]) -> Path:
+        stem = _stem(source) + file.tag
+        suffix = source.name.suffix if source.name.suffix.lower() in file.suffixes else file.suffixes[0]
+        path, number = self.folder / source.name.parent / f"{stem}{suffix}", 1
         # Among the originals, a name that we made up may be one of them, though not an input.
-        is_foreign = _key(path.parent) in self._input_folders
-        while (key := _key(path)) in self._inputs or key in self._written or (is_foreign and os.path.lexists(path)):
+        among_originals = self._holds_inputs(path.parent)
+        while (
+            (key := _key(path)) in self._inputs
+            or key in taken
+            or (among_originals and would_change(path, file.content))
+        ):
             number += 1
             path = path.with_name(f"{stem}-{number}{suffix}")
-        self._written.add(key)
-        write_file(path, file.content, ImageError)
+        taken.add(key)
         return path
+
+    def _holds_inputs(self, folder: Path) -> bool:
+        return _key(folder) in self._input_folders
+
+    def _names_by_stem(self, folder: Path) -> dict[str, list[str]]:
+        """The folder's pictures, by the stem of the input that they would come from."""
+        names: dict[str, list[str]] = {}
+        for path in sorted(folder.glob("*")):
+            if path.suffix.lower() in IMAGE_SUFFIXES and (parts := re.fullmatch(f"(?s)(.*?){self._tags}", path.stem)):
+                names.setdefault(parts[1], []).append(path.name)
+        return names
+
+
+def _stem(source: Source) -> str:
+    return source.name.stem if source.name.suffix.lower() in IMAGE_SUFFIXES else source.name.name
 
 
 def _key(path: Path) -> int:

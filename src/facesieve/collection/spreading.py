@@ -1,6 +1,7 @@
 """Running a job on many items, on this machine's cores or on a Dask cluster, in order and in flat memory."""
 
 import itertools
+import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -14,6 +15,9 @@ Job = Callable[[Item, int], Outcome]
 """Takes an item, and the number of threads that it may use."""
 
 _CLUSTER_CHUNK = 16
+_SECONDS_WITHOUT_WORKERS = 30
+
+log = logging.getLogger("facesieve")
 
 
 def on_threads(job: Job[Item, Outcome], items: Iterable[Item], jobs: int) -> Iterator[Outcome]:
@@ -24,7 +28,8 @@ def on_threads(job: Job[Item, Outcome], items: Iterable[Item], jobs: int) -> Ite
         return
     threads, pool = jobs // max(len(first), 1), ThreadPoolExecutor(jobs)
     try:
-        yield from _in_order(lambda item: pool.submit(job, item, threads), itertools.chain(first, items), 4 * jobs)
+        futures = (pool.submit(job, item, threads) for item in itertools.chain(first, items))
+        yield from (future.result() for future in _started_ahead(futures, 4 * jobs))
     finally:
         pool.shutdown(cancel_futures=True)
 
@@ -41,10 +46,27 @@ def on_cluster(job: Job[Item, Outcome], items: Iterable[Item], address: str) -> 
             # A task's result, unlike scattered data, outlives the worker that holds it.
             shared = client.submit(_unwrap, _Wrapped(job), pure=False)
             ahead = 4 * max(sum(client.nthreads().values()), 8)
-            for outcomes in _in_order(lambda c: client.submit(_run, shared, _Wrapped(c), pure=False), chunks, ahead):
-                yield from outcomes
+            futures = (client.submit(_run, shared, _Wrapped(chunk), pure=False) for chunk in chunks)
+            for future in _started_ahead(futures, ahead):
+                _wait(future, client, address)
+                yield from future.result()
     except (OSError, ValueError, distributed.KilledWorker, distributed.CancelledError) as error:
         raise FacesieveError(f"{address}: {cause_of(error)}") from error
+
+
+def _wait(future: Any, client: Any, address: str) -> None:
+    """Wait until the task ends. Dask itself would wait for ever on a cluster without workers."""
+    idle_seconds = 0
+    while True:
+        try:
+            future.exception(timeout=1)
+            return
+        except TimeoutError:
+            idle_seconds = 0 if client.nthreads() else idle_seconds + 1
+        if idle_seconds == 1:
+            log.warning("%s has no workers; waiting %d seconds for one", address, _SECONDS_WITHOUT_WORKERS)
+        if idle_seconds >= _SECONDS_WITHOUT_WORKERS:
+            raise FacesieveError(f"{address}: the cluster has no workers; start one with: dask worker {address}")
 
 
 class _Wrapped:
@@ -62,11 +84,12 @@ def _run(job: Job[Item, Outcome], chunk: _Wrapped) -> list[Outcome]:
     return [job(item, 1) for item in chunk.value]
 
 
-def _in_order(submit: Callable[[Item], Any], items: Iterable[Item], ahead: int) -> Iterator[Any]:
+def _started_ahead(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """The same futures, with `ahead` of them submitted before each is waited for."""
     pending: deque[Any] = deque()
-    for item in items:
-        pending.append(submit(item))
+    for future in futures:
+        pending.append(future)
         if len(pending) >= ahead:
-            yield pending.popleft().result()
+            yield pending.popleft()
     while pending:
-        yield pending.popleft().result()
+        yield pending.popleft()

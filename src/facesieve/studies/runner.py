@@ -3,6 +3,7 @@
 import dataclasses
 import json
 import logging
+import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ import numpy as np
 from facesieve.datasets.faces import require
 from facesieve.errors import OptionError
 from facesieve.evaluation.report import Claim, Plot, Section, Table, write_html
-from facesieve.files import write_file
+from facesieve.files import REPORT, FileKind, check_output, write_file
 from facesieve.studies import fasel, heisele
 from facesieve.studies.claims import RULE
 from facesieve.studies.lab import Lab, remembered
@@ -22,12 +23,16 @@ STUDIES = {"heisele": heisele.STUDY, "fasel": fasel.STUDY}
 log = logging.getLogger("facesieve.studies")
 
 
-def run_studies(names: Sequence[str], data: Path, output: Path, *, quick: bool = False) -> list[Path]:
+def run_studies(
+    names: Sequence[str], data: Path, output: Path, *, quick: bool = False, overwrite: bool = False
+) -> list[Path]:
     """Run each "study" or "study:experiment", and return the reports.
 
     A report holds every experiment finished in `output` so far, and none of those is run again.
     """
     chosen = [pair for name in names for pair in _resolve(name)]
+    for study in dict(chosen):
+        _check_reports(output, study, overwrite)
     require(data, *sorted({need for study, name in chosen for need in STUDIES[study].experiments[name].needs}))
     lab = Lab(data, output, quick)
     for study, name in chosen:
@@ -41,6 +46,16 @@ def _resolve(name: str) -> list[tuple[str, str]]:
     if matching := [pair for pair in known if name in (pair[0], ":".join(pair))]:
         return matching
     raise OptionError(f"there is no study {name!r}; choose from {', '.join([*STUDIES, *map(':'.join, known)])}")
+
+
+def _check_reports(output: Path, name: str, overwrite: bool) -> None:
+    kinds = {
+        "html": REPORT,
+        "json": FileKind("report", rb'\{"quick": \w+, "experiments": '),
+        "md": FileKind("report", re.escape(f"# {STUDIES[name].title}".encode())),
+    }
+    for suffix, kind in kinds.items():
+        check_output(output / f"{name}.{suffix}", kind, overwrite=overwrite)
 
 
 @remembered

@@ -1,0 +1,84 @@
+"""Going on with the jsonl file of a killed run."""
+
+import hashlib
+import io
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from facesieve.collection.inputs import Source
+from facesieve.collection.records import parse_record
+from facesieve.errors import OptionError, blaming
+
+_RECORD_START = b'{"path": '
+
+
+def settings_digest(model_file: Path, options: Mapping[str, object]) -> str:
+    """A short text that differs between runs whose results must not be mixed."""
+    with blaming(model_file):
+        return hashlib.sha256(model_file.read_bytes() + json.dumps(options, sort_keys=True).encode()).hexdigest()[:12]
+
+
+@dataclass
+class Done:
+    """The files that a jsonl run has finished."""
+
+    length: int = 0  # Bytes; what follows them was cut short.
+    errors: int = 0
+    _files: Counter[int] = field(default_factory=Counter)
+
+    @classmethod
+    def read(cls, path: Path, settings: str) -> Self:
+        """Raises `OptionError` if the run had other `settings`, or began in another folder."""
+        done, position = cls(), 0
+        missing, any_exists = None, False
+        with blaming(path), path.open("rb") if path.exists() else io.BytesIO() as lines:
+            for number, line in enumerate(lines, 1):
+                if _is_cut_short(line):
+                    break
+                position += len(line)
+                if not line.strip():
+                    continue
+                result, used = parse_record(line, place := f"{path}, line {number}")
+                if result.detections is not None:
+                    if used != settings:
+                        raise OptionError(
+                            f"{place}: it was not made with this model and these options; "
+                            "give the same ones, or start again without --resume"
+                        )
+                    any_exists, missing = any_exists or os.path.exists(str(result.path)), missing or result.path
+                if result.frame == result.frames - 1 and line.endswith(b"\n"):
+                    done.length, done.errors = position, done.errors + bool(result.error)
+                    done._files[_key(result.path)] += 1
+        if missing and not any_exists:
+            raise OptionError(f"{path}: none of its images, such as {missing}, is here; resume where the run began")
+        return done
+
+    def remaining(self, sources: Iterable[Source]) -> Iterator[Source]:
+        left = self._files.copy()
+        for source in sources:
+            if left and left[key := _key(source.path)]:
+                left[key] -= 1
+            else:
+                yield source
+
+    def __contains__(self, source: Source) -> bool:
+        return _key(source.path) in self._files
+
+
+def _is_cut_short(line: bytes) -> bool:
+    if line.endswith(b"\n") or not _RECORD_START.startswith(line[: len(_RECORD_START)]):
+        return False
+    try:
+        json.loads(line)
+    except ValueError:
+        return True
+    return False
+
+
+def _key(path: Path | None) -> int:
+    return hash(os.path.realpath(str(path)))  # The same however the path is spelled.
