@@ -15,5 +15,6 @@ class StrictCommand(TyperCommand):
         _, _, given = self.make_parser(ctx).parse_args(list(args))
         for option, count in Counter(given).items():
             if count > 1 and not option.multiple:
-                raise OptionError(f"{option.opts[0]} is given {count} times, but {ctx.info_name} takes it once")
+                name = " or ".join([option.opts[0], *option.secondary_opts])
+                raise OptionError(f"{name} is given {count} times, but {ctx.info_name} takes it once")
         return super().parse_args(ctx, args)
