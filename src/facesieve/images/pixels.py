@@ -1,5 +1,6 @@
 """Arrays and PIL images of every depth and mode, as 8-bit pixels."""
 
+import functools
 from typing import Literal
 
 import numpy as np
@@ -14,6 +15,7 @@ ChannelOrder = Literal["rgb", "bgr"]
 DEEP_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
 _LUMA = 19595, 38470, 7471  # ITU-R 601, in 65536ths.
+_BLOCK_SIDE = 3  # Pixels. A bright spot smaller than this may be a fault of the sensor.
 
 
 def flatten(picture: Image.Image, mode: str) -> Image.Image:
@@ -63,9 +65,15 @@ def _weigh(colours: Bytes, weights: tuple[int, ...], gray: Bytes) -> None:
 
 
 def to_bytes(array: Array) -> Bytes:
-    """Scale by the smallest usual range that holds the values: 0..1 (floats), or 8 to 32 bits."""
+    """Scale from 0..`white_level` to 0..255."""
     if array.dtype == np.uint8:
         return array
+    scaled = np.multiply(array, 255 / white_level(array), dtype=np.float32)
+    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+
+
+def white_level(array: Array) -> int:
+    """The top of the smallest usual range that holds the picture: 0..1 (floats), or 8 to 32 bits."""
     if array.dtype.kind not in "buif":
         raise ImageError(f"expected an array of integers or floats, not {array.dtype}")
     low, high = float(array.min()), float(array.max())
@@ -74,8 +82,21 @@ def to_bytes(array: Array) -> Bytes:
     # Filters overshoot a little, which must not select the next range.
     slack = 1.5 if array.dtype.kind == "f" else 1
     ranges = [1] * (array.dtype.kind in "bf") + [2**depth - 1 for depth in (8, 10, 12, 14, 16, 32)]
-    white = next((white for white in ranges if high <= white * slack), None)
+    peak = brightest(array, saturated=65535)
+    white = next((white for white in ranges if peak <= white * slack), None)
     if white is None or low < -0.25 * white:
         raise ImageError(f"expected pixel values in 0..1, 0..255 or 0..65535, not {low:g}..{high:g}")
-    scaled = np.multiply(array, 255 / white, dtype=np.float32)
-    return np.rint(scaled, out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    return white
+
+
+def brightest(array: Array, saturated: int) -> float:
+    """The highest value in the scene: not that of hot pixels and columns, or of `saturated` captions and borders."""
+    step = _BLOCK_SIDE if min(array.shape[:2]) >= 8 * _BLOCK_SIDE else 1
+    height, width = (side - side % step for side in array.shape[:2])
+    samples = [array[row:height:step, column:width:step] for row in range(step) for column in range(step)]
+    solid = functools.reduce(np.minimum, samples)
+    is_scene = functools.reduce(np.maximum, samples) != saturated
+    if not is_scene.any():
+        return saturated
+    # Fine detail has no bright block, but more bright pixels than a sensor has faults.
+    return max(float(solid[is_scene].max()), float(np.percentile(samples[0][is_scene].astype(np.float32), 99)))
