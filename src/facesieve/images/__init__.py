@@ -1,8 +1,9 @@
 """From whatever a caller has to pixels as displayed, and back to files."""
 
-from facesieve.images.decoding import MAX_PIXELS, measure
+from facesieve.images.decoding import measure
+from facesieve.images.limits import MAX_PIXELS
 from facesieve.images.pixels import ChannelOrder
-from facesieve.images.reading import GrayPage, ImageLike, gray_pages, read_gray, read_page, read_picture
+from facesieve.images.reading import GrayPage, ImageLike, gray_pages, read_editable, read_gray, read_page, read_picture
 
 __all__ = [
     "MAX_PIXELS",
@@ -11,6 +12,7 @@ __all__ = [
     "ImageLike",
     "gray_pages",
     "measure",
+    "read_editable",
     "read_gray",
     "read_page",
     "read_picture",

@@ -1,7 +1,6 @@
-"""Opening image files: formats, the pixel limit, pages and orientation."""
+"""Opening image files: formats, pages and orientation."""
 
 import contextlib
-import contextvars
 import functools
 import io
 import os
@@ -12,166 +11,225 @@ from pathlib import Path
 from typing import IO, Any
 
 import numpy as np
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import Image, UnidentifiedImageError
+from PIL.ExifTags import Base
 
 from facesieve.arrays import Array
-from facesieve.errors import ImageError, cause_of
+from facesieve.errors import ImageError, needing_extra
 from facesieve.files import PathLike
-from facesieve.images.pixels import to_bytes
+from facesieve.images import jpeg, tiff
+from facesieve.images.encoding import editable
+from facesieve.images.headers import extra_info, is_heif
+from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
+from facesieve.images.pixels import DEEP_MODES, brightest, to_bytes, white_level
+from facesieve.images.tiff import Page
 
 Encoded = PathLike | bytes | bytearray | memoryview | IO[bytes]
-
-MAX_PIXELS = 300_000_000
-"""The default limit on a page's pixels."""
 
 RAW_SUFFIXES = frozenset(".3fr .arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .raw .rw2 .srw".split())
 
 # Raster formats only: Pillow hands some others to outside programs.
-_USUAL_FORMATS, _OTHER_FORMATS = (("JPEG", "PNG", "GIF", "BMP", "PPM"), ("TIFF", "WEBP", "AVIF", "HEIF", "JPEG2000"))
+_FORMATS = "JPEG", "PNG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "ICO"
+_JPEG_FORMATS = "JPEG", "MPO"
 _TO_DISPLAYED = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))
-_REDUCED_COPY_TAG = 254
-
-# Pillow's own limit is one for the whole process, and under 200 megapixels. Inside `guarded` ours takes its
-# place, at every point where a decoder learns a size; all other code keeps Pillow's.
-_limit: contextvars.ContextVar[int | None] = contextvars.ContextVar("limit", default=None)
-_pillows_check = Image._decompression_bomb_check
-
-
-def _check_size(size: tuple[int, int], **options: Any) -> None:
-    if (limit := _limit.get()) is None:
-        _pillows_check(size, **options)
-    else:
-        require_within(size, limit)
-
-
-Image._decompression_bomb_check = _check_size
-
-
-def require_within(size: tuple[int, ...], max_pixels: int) -> None:
-    if size[0] * size[1] > max_pixels:
-        raise ImageError(
-            f"{size[0]}x{size[1]} pixels are over the limit of {max_pixels:,}; raise max_pixels to allow it"
-        )
-
-
-@contextlib.contextmanager
-def guarded(name: object, max_pixels: int = MAX_PIXELS) -> Iterator[None]:
-    """Apply the pixel limit to what Pillow does, and name the image in any error."""
-    token = _limit.set(max_pixels)
-    try:
-        yield
-    except UnidentifiedImageError as error:
-        raise ImageError(f"{name}: not an image, or of an unknown format") from error
-    except Exception as error:  # Decoders raise nearly every type on a damaged file.
-        raise ImageError(f"{name}: {cause_of(error).strip()}") from error
-    finally:
-        _limit.reset(token)
+_DEEP_GRAY_ALPHA = "LA;16B"  # PNG's layout, which Pillow reads as RGBA.
+_WHITE_IS_ZERO = 0  # Of TIFF's PhotometricInterpretation.
 
 
 class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
     """An open file of one or more pages or frames. Nothing is decoded until a page is asked for."""
 
     def __init__(self, source: Encoded, max_pixels: int = MAX_PIXELS) -> None:
-        self._source: Any = io.BytesIO(source) if isinstance(source, bytes | bytearray | memoryview) else source
-        is_path = isinstance(source, str | os.PathLike)
-        self.name, self._max_pixels = source if is_path else getattr(source, "name", "the image"), max_pixels
-        with self.guard():
-            if is_path and Path(str(source)).suffix.lower() in RAW_SUFFIXES:
-                raise ImageError("camera RAW files are not supported")  # Pillow would read the preview alone.
-            self.opened = _open(self._source)
+        self.name = source if isinstance(source, str | os.PathLike) else getattr(source, "name", "the image")
+        self._max_pixels = max_pixels
+        with self._reading_header(), contextlib.ExitStack() as closing:
+            self._stream = closing.enter_context(_as_stream(source))
+            self.opened = _open(self._stream)
+            self._closing = closing.pop_all()
+        self._primary = self.opened.tell()  # A HEIF file opens at its primary image, which need not be the first.
+        self._number: int | None = None  # The present page.
+        self._current = self.opened  # What Pillow reads it through.
+        self._layout = ""  # How its pixels are stored, in Pillow's terms.
 
     def __exit__(self, *error: Any) -> None:
-        self.opened.__exit__(*error)
+        self._closing.close()
 
-    def guard(self) -> contextlib.AbstractContextManager[None]:
-        return guarded(self.name, self._max_pixels)
+    @contextlib.contextmanager
+    def guard(self) -> Iterator[None]:
+        """For work on the present page: errors name the file, and Pillow allows a picture of its size."""
+        allowance = min(decoding_allowance(self._current), 2 * self._max_pixels)
+        with guarded(self.name, self._max_pixels), pillow_limit.at_least(allowance):
+            yield
+
+    @contextlib.contextmanager
+    def _reading_header(self) -> Iterator[None]:
+        with guarded(self.name, self._max_pixels), pillow_limit.at_least(self._max_pixels):
+            yield
 
     @functools.cached_property
-    def frames(self) -> list[int]:
-        """The frames that are pictures in their own right, and not previews, depth maps or gain maps."""
-        with self.guard():
+    def frames(self) -> list[Page]:
+        """The pictures in their own right, main one first: no previews, masks, depth maps or gain maps."""
+        with self._reading_header():
+            if self.opened.format == "TIFF":
+                return tiff.list_pages(self._stream)
             count = 1 if self.opened.format == "MPO" else getattr(self.opened, "n_frames", 1)
-            if self.opened.format != "TIFF":
-                return list(range(count))
-            return [n for n in range(count) if not self._is_reduced_copy(n)] or [0]
+            return [Page(self._primary), *(Page(frame) for frame in range(count) if frame != self._primary)]
 
-    def _is_reduced_copy(self, frame: int) -> bool:
-        self.opened.seek(frame)
-        return bool(self.opened.getexif().get(_REDUCED_COPY_TAG, 0) & 1)
+    @property
+    def has_deep_colour(self) -> bool:
+        """Whether the present page has 16 bits a channel, of which Pillow keeps the high 8."""
+        return self._current.mode in ("RGB", "RGBA") and ";16" in self._layout and self.opened.format != "BMP"
+
+    def seek(self, number: int) -> Image.Image:
+        """Make a page the present one, and return it undecoded."""
+        if number != self._number:
+            page = self.frames[number]
+            with self._reading_header():
+                self.opened.seek(page.frame)
+                self._current = self._open_sub_directory(page.sub_directory) if page.sub_directory else self.opened
+                require_within(self._current.size, self._max_pixels)
+            self._number, self._layout = number, "".join(str(tile.args) for tile in self._current.tile[:1])
+        return self._current
 
     def page(self, number: int, *, gray: bool = False, reduction: int = 1) -> tuple[Image.Image, tuple[int, int]]:
-        """A page as displayed, valid until the next is read, and its full size.
+        """A page to search, as displayed and valid until the next is read, and its full size.
 
-        With `gray`, a JPEG skips its colour, and comes up to `reduction` times smaller.
+        A JPEG comes up to `reduction` times smaller, and with `gray` it skips its colour. Colour that fills
+        little of a 16-bit file's range is brightened.
         """
-        opened, frame = self.opened, self.frames[number]
+        width, height = self.seek(number).size
         with self.guard():
-            opened.seek(frame)
-            require_within(size := opened.size, self._max_pixels)
-            if gray:
-                opened.draft("L", (max(size[0] // reduction, 1), max(size[1] // reduction, 1)))
-            is_deep_colour = opened.mode in ("RGB", "RGBA") and any(";16" in str(tile.args) for tile in opened.tile)
-            opened.load()
-            picture = as_displayed(opened)
-            if is_deep_colour and np.asarray(picture)[..., :3].max() < 64:
-                picture = self._with_low_bytes(picture, frame)
-            if opened.format in ("JPEG", "MPO"):
-                return picture, size[::-1] if orientation_of(opened) > 4 else size
+            picture = self._decode("L" if gray else None, (max(width // reduction, 1), max(height // reduction, 1)))
+            if self.opened.format in _JPEG_FORMATS:
+                return picture, (height, width) if orientation_of(self._current) > 4 else (width, height)
+            if self.has_deep_colour and brightest(np.asarray(picture)[..., :3], saturated=255) < 64:
+                picture = self._brightened(picture, number)
             return picture, picture.size
 
-    def _with_low_bytes(self, high: Image.Image, frame: int) -> Image.Image:
-        """Pillow keeps the high bytes of 16-bit colour, which hold little of 12-bit data: read the others too."""
+    def editable_page(self, number: int) -> Image.Image:
+        """An `editable` copy of a page, which looks as it does in a viewer."""
+        stored = self.seek(number)
+        with self.guard():
+            is_sideways = stored.format == "TIFF" and orientation_of(stored) > 4  # Decoding removes TIFF's tag.
+            picture = self._decode()
+            picture.info |= extra_info(self._current, self._stream)
+            copy = editable(picture.convert("LA") if _DEEP_GRAY_ALPHA in self._layout else picture)
+            if "dpi" in copy.info and (is_sideways or orientation_of(self._current) > 4):
+                copy.info["dpi"] = copy.info["dpi"][::-1]
+            return copy
 
-        def swap(arguments: Any) -> Any:
-            if isinstance(arguments, tuple):
-                return swap(arguments[0]), *arguments[1:]
-            native = "L" if sys.byteorder == "little" else "B"
-            return re.sub(r";16([BLN])", lambda m: ";16" + "BL"[m[1].replace("N", native) == "B"], arguments)
+    def _decode(self, mode: str | None = None, least_size: tuple[int, int] | None = None) -> Image.Image:
+        if self.opened.format in _JPEG_FORMATS:  # Other formats' drafts are embedded thumbnails.
+            self._load_jpeg(mode, least_size)
+        else:
+            self._current.load()
+        return as_displayed(self._current)
 
-        with _open(self._source) as again:
-            again.seek(frame)
-            again.tile = [tile._replace(args=swap(tile.args)) for tile in again.tile]
-            again.load()
-            pixels = np.array(high)
-            pixels[..., :3] = to_bytes(pixels[..., :3] * np.uint16(256) + np.asarray(as_displayed(again))[..., :3])
-        restored = Image.fromarray(pixels)
-        restored.info = high.info
-        return restored
+    def _load_jpeg(self, mode: str | None, least_size: tuple[int, int] | None) -> None:
+        try:
+            self._current.draft(mode, least_size)
+            self._current.load()
+        except OSError as error:
+            self._stream.seek(0)
+            if not (ended := jpeg.with_end_marker(self._stream.read())):
+                raise ImageError("the file is truncated or damaged") from error
+            self._current = _open(io.BytesIO(ended))
+            self._current.draft(mode, least_size)
+            self._current.load()
+
+    def _open_sub_directory(self, offset: int) -> Any:
+        """The full image behind the present TIFF frame, whose tags stand in for those that it lacks."""
+        full = _open(tiff.starting_at(self._stream, offset))
+        full.info = {key: self.opened.info[key] for key in ("icc_profile",) if key in self.opened.info} | full.info
+        full.getexif().setdefault(Base.Orientation, orientation_of(self.opened))
+        return full
+
+    def _brightened(self, high_bytes: Image.Image, number: int) -> Image.Image:
+        """The high bytes hold little of 12-bit data, so decode the page again for the low ones."""
+        position = self._stream.tell()  # An animation's decoder goes on from here.
+        with ImageFile(self._stream, self._max_pixels) as again:
+            again.seek(number)
+            again._current.tile = [tile._replace(args=_for_low_bytes(tile.args)) for tile in again._current.tile]
+            low_bytes = np.asarray(again._decode())[..., [1, 1, 1] if _DEEP_GRAY_ALPHA in self._layout else [0, 1, 2]]
+        self._stream.seek(position)
+        pixels = np.array(high_bytes)
+        pixels[..., :3] = to_bytes(pixels[..., :3] * np.uint16(256) + low_bytes)
+        return Image.fromarray(pixels)
 
 
-def _open(source: Any) -> Any:
-    if not isinstance(source, str | os.PathLike) and not source.seekable():
-        source = io.BytesIO(source.read())
-    with contextlib.suppress(UnidentifiedImageError):
-        return Image.open(source, formats=_USUAL_FORMATS)
-    _load_other_formats()
-    return Image.open(source, formats=_OTHER_FORMATS)
+def _for_low_bytes(arguments: Any) -> Any:
+    """A decoder's arguments with the opposite byte order."""
+    if isinstance(arguments, tuple):
+        return _for_low_bytes(arguments[0]), *arguments[1:]
+    if arguments == _DEEP_GRAY_ALPHA:
+        return "RGBA"  # The four bytes as they are.
+    native = "L" if sys.byteorder == "little" else "B"
+    return re.sub(r";16([BLN])", lambda m: ";16" + "BL"[m[1].replace("N", native) == "B"], arguments)
 
 
-@functools.cache
-def _load_other_formats() -> None:
-    import pi_heif
+@contextlib.contextmanager
+def _as_stream(source: Encoded) -> Iterator[IO[bytes]]:
+    """A stream that can seek. A caller's file is left open."""
+    if isinstance(source, str | os.PathLike):
+        if Path(source).suffix.lower() in RAW_SUFFIXES:
+            raise ImageError("camera RAW files are not supported")  # Pillow would read the preview alone.
+        with Path(source).open("rb") as file, _as_stream(file) as stream:
+            yield stream
+    elif isinstance(source, bytes | bytearray | memoryview):
+        yield io.BytesIO(source)
+    else:
+        yield source if source.seekable() else io.BytesIO(source.read())
 
-    Image.init()
-    if "HEIF" not in Image.OPEN:  # The caller may have registered pillow-heif.
-        pi_heif.register_heif_opener()
+
+def _open(stream: IO[bytes]) -> Any:
+    try:
+        return Image.open(stream, formats=_FORMATS)
+    except UnidentifiedImageError:
+        if not is_heif(stream):
+            raise
+    with needing_extra("heic"):
+        from pillow_heif import HeifImageFile
+    stream.seek(0)
+    return HeifImageFile(stream)
+
+
+def decoding_allowance(opened: Image.Image) -> int:
+    """What Pillow's limit must be for this picture. Its AVIF decoder stops at half of the limit."""
+    return opened.width * opened.height * (2 if opened.format == "AVIF" else 1)
 
 
 def orientation_of(picture: Image.Image) -> int:
-    orientation = picture.getexif().get(ExifTags.Base.Orientation)
+    orientation = picture.getexif().get(Base.Orientation)
     return orientation if orientation in _TO_DISPLAYED else 1
 
 
 def as_displayed(loaded: Image.Image) -> Image.Image:
     """It must be loaded, because some decoders apply the orientation themselves."""
     orientation = orientation_of(loaded)
-    return loaded if orientation == 1 else loaded.transpose(_TO_DISPLAYED[orientation])
+    picture = _deep_tiff_as_displayed(loaded) if loaded.format == "TIFF" and loaded.mode in DEEP_MODES else loaded
+    return picture if orientation == 1 else picture.transpose(_TO_DISPLAYED[orientation])
+
+
+def _deep_tiff_as_displayed(loaded: Any) -> Image.Image:
+    """Pillow leaves gray of over 8 bits as it is stored: inverted if white is zero, and 12 bits unscaled."""
+    values = np.asarray(loaded)
+    if loaded.tag_v2.get(Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
+        values = (white_level(values) if loaded.mode == "F" else 65535) - values
+    elif loaded.tag_v2.get(Base.BitsPerSample) == (12,):
+        values = values << 4 | values >> 8
+    else:
+        return loaded
+    picture = Image.fromarray(values)
+    picture.info = loaded.info
+    return picture
 
 
 def measure(image: Path | Array) -> tuple[tuple[int, int], int]:
-    """The width and height as stored, and the EXIF orientation, without decoding where possible."""
+    """The first page's width and height as stored, and its EXIF orientation, without decoding where possible."""
     if isinstance(image, np.ndarray):
         return (image.shape[1], image.shape[0]), 1
     with ImageFile(image) as file, file.guard():
-        size, orientation = file.opened.size, orientation_of(file.opened)
-        return size[::-1] if file.opened.format == "TIFF" and orientation > 4 else size, orientation
+        page: Any = file.seek(0)
+        is_tiff = page.format == "TIFF"  # Pillow gives its size as displayed.
+        size = (page.tag_v2[Base.ImageWidth], page.tag_v2[Base.ImageLength]) if is_tiff else page.size
+        return size, orientation_of(page)

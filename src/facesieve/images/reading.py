@@ -10,7 +10,9 @@ from PIL import Image
 
 from facesieve.arrays import Array, Bytes
 from facesieve.errors import ImageError, OptionError
-from facesieve.images.decoding import MAX_PIXELS, Encoded, ImageFile, as_displayed, guarded, require_within
+from facesieve.images.decoding import Encoded, ImageFile, as_displayed, decoding_allowance
+from facesieve.images.encoding import editable
+from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
 from facesieve.images.pixels import ChannelOrder, array_to_gray, flatten, from_array
 
 ImageLike = Encoded | Image.Image | Array
@@ -64,6 +66,18 @@ def read_picture(image: ImageLike, mode: Literal["L", "RGB"], channels: ChannelO
     return flatten(read_page(image, channels), mode)
 
 
+def read_editable(
+    image: ImageLike, channels: ChannelOrder = "rgb", max_pixels: int = MAX_PIXELS
+) -> tuple[Image.Image, Image.Image]:
+    """The first page as an `editable` picture, and as one to search: mostly the same, but see `ImageFile.page`."""
+    if isinstance(image, np.ndarray | Image.Image):
+        picture = editable(_in_memory(image, channels, max_pixels))
+        return picture, picture
+    with _open(image, max_pixels) as file, file.guard():
+        picture = file.editable_page(0)
+        return picture, editable(file.page(0)[0]) if file.has_deep_colour else picture
+
+
 def _in_memory(image: Image.Image | Array, channels: ChannelOrder, max_pixels: int) -> Image.Image:
     if channels not in ("rgb", "bgr"):
         raise OptionError(f"channels must be 'rgb' or 'bgr', not {channels!r}")
@@ -73,7 +87,8 @@ def _in_memory(image: Image.Image | Array, channels: ChannelOrder, max_pixels: i
         require_within(image.size, max_pixels)
         if not image.width or not image.height:
             raise ImageError("it has no pixels")
-        image.load()
+        with pillow_limit.at_least(decoding_allowance(image)):
+            image.load()
         return as_displayed(image)
 
 
