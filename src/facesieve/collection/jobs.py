@@ -1,5 +1,6 @@
 """What is done to each file of a batch. A bad file becomes an error, and does not stop the rest."""
 
+import functools
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
@@ -15,11 +16,11 @@ from facesieve.collection.spreading import on_cluster, on_threads
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.drawing import draw
-from facesieve.editing import check_edit, cover, crop_picture, worth_covering
+from facesieve.editing import check_edit, cover, crop_picture, with_translucent_faces, worth_covering
 from facesieve.errors import DataError, FacesieveError, ImageError, OptionError
 from facesieve.images import MAX_PIXELS, ImageLike
 from facesieve.images.decoding import ImageFile
-from facesieve.images.encoding import EncodedFile, editable, encode
+from facesieve.images.encoding import EncodedFile, encode
 from facesieve.kernels.workers import available_cores
 from facesieve.loading import DEFAULT_MODEL, load
 
@@ -71,7 +72,7 @@ class Detecting:
 class _Editing(Detecting):
     def make_files(self, image: Any, results: list[Result]) -> list[EncodedFile]:
         with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file, file.guard():
-            pages = ((editable(file.page(r.frame)[0]), r.detections) for r in results if r.detections is not None)
+            pages = ((file.editable_page(r.frame), r.detections) for r in results if r.detections is not None)
             return self.edit(pages, file.opened.format, many=len(results) > 1)
 
     def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
@@ -81,7 +82,7 @@ class _Editing(Detecting):
 @dataclass(frozen=True, kw_only=True)
 class Drawing(_Editing):
     def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
-        return encode([draw(page, found) for page, found in pages], form if form == "PNG" else "JPEG")
+        return encode((draw(page, found) for page, found in pages), form if form == "PNG" else "JPEG")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -119,7 +120,7 @@ class Blurring(_Editing):
 
     def find(self, image: Any, threads: int) -> list[Result]:
         if self.reviewed is None:
-            return [self._selected(result) for result in super().find(image, threads)]
+            return [self._selected(result) for result in self._search(image, threads)]
         given = self.reviewed.get(os.path.realpath(image), [])
         with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file:
             sizes = [file.page(number, gray=True, reduction=8)[1] for number in range(len(file.frames))]
@@ -130,17 +131,22 @@ class Blurring(_Editing):
                 raise DataError(f"it is {size[0]}x{size[1]}, but its boxes are for {result.width}x{result.height}")
         return given
 
+    def _search(self, image: Any, threads: int) -> Iterator[Result]:
+        search = functools.partial(self.detector.detect, threads=threads, **self.options)
+        with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file:
+            for result in super().find(image, threads):
+                found = result.detections
+                if found is not None and file.seek(result.frame).has_transparency_data:
+                    found = with_translucent_faces(found, file.page(result.frame)[0], search)
+                yield replace(result, detections=found)
+
     def _selected(self, result: Result) -> Result:
         if not (self.selective and result.detections):
             return result
         return replace(result, detections=worth_covering(result.detections, (result.width, result.height)))
 
     def edit(self, pages: Iterator[tuple[Image.Image, Detections]], form: str, *, many: bool) -> list[EncodedFile]:
-        covered = []
-        for page, found in pages:
-            cover(page, found, self.margin)
-            covered.append(page)
-        return encode(covered, form)
+        return encode((cover(page, found, self.margin) for page, found in pages), form)
 
 
 def run_job(
