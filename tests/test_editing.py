@@ -75,6 +75,48 @@ def test_a_face_under_transparency_does_not_survive(portrait):
     assert not np.asarray(facesieve.blur(hidden)).any()
 
 
+@pytest.mark.parametrize("kind", ["alpha 3", "alpha 20", "opaque", "black ink", "white ink"])
+def test_a_translucent_face_is_covered(cli, portrait, gray, kind):
+    colour, alpha = {
+        "alpha 3": (portrait, np.full_like(gray, 3)),
+        "alpha 20": (portrait, np.full_like(gray, 20)),
+        "opaque": (portrait, np.full_like(gray, 254)),
+        "black ink": (np.zeros_like(portrait), 255 - gray),
+        "white ink": (np.full_like(portrait, 255), gray),
+    }[kind]
+    Image.fromarray(np.dstack([colour, alpha])).save("in/a.png")
+    status, out, _ = cli("blur", "in", "-o", "out", "--threshold", "0.9")
+    assert (status, out.split()[0]) == (0, "1")
+    with Image.open("out/a.png") as written:
+        for covered in (written, facesieve.blur("in/a.png")):
+            assert np.ptp(np.asarray(covered)[FACE], axis=(0, 1)).max() == 0
+
+
+def test_plain_boxes_are_taken(portrait):
+    given = detections([1, 2, 30, 40], [1])
+    for boxes in ([[1, 2, 30, 40]], [(1.0, 2, 30, 40)], np.array([[1, 2, 30, 40]]), (1, 2, 30, 40)):
+        for edit in (facesieve.blur, facesieve.crop, facesieve.draw):
+            assert edit(portrait, boxes) == edit(portrait, given)
+    np.testing.assert_array_equal(facesieve.blur(portrait, []), portrait)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "message"),
+    [
+        ([[1, 2, 30]], r"shape \(1, 3\)"),
+        ([[1, 2, 30, 40], [1]], "not this list"),
+        ("boxes.jsonl", "not this str"),
+        ([[100, 100, 30, 40]], "100, 100, 30, 40 ends before it starts"),
+        ([[1, 2, np.nan, 40]], "not finite"),
+        ([[400, 2, 430, 40]], "outside the 320x256 image"),
+        ([[0.1, 0.2, 0.5, 0.6]], "fractions"),
+    ],
+)
+def test_wrong_boxes_are_blamed_and_not_the_image(portrait, boxes, message):
+    with pytest.raises(facesieve.OptionError, match=message):
+        facesieve.blur(portrait, boxes)
+
+
 @pytest.mark.parametrize("suffix", ["gif", "png", "webp", "tif"])
 def test_every_frame_is_covered(cli, portrait, suffix):
     frames = [Image.fromarray(np.roll(portrait, shift, axis=1)) for shift in (0, 60, -70)]

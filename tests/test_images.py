@@ -1,13 +1,17 @@
 import io
 import struct
+import sys
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+import pillow_heif
 import pytest
+import tifffile
 from PIL import Image
 
 import facesieve
-from facesieve.images import read_gray
+from facesieve.images import gray_pages, measure, read_gray
 from facesieve.images.decoding import ImageFile
 
 # What a camera stores for each EXIF orientation.
@@ -25,6 +29,26 @@ STORED = {
 def encoded(picture, form, **options):
     stream = io.BytesIO()
     picture.save(stream, form, **options)
+    return stream.getvalue()
+
+
+def deep_png(pixels):
+    """Pillow writes no 16-bit colour."""
+
+    def chunk(name, content):
+        return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+
+    height, width, channels = pixels.shape
+    rows = b"".join(b"\0" + row.tobytes() for row in pixels.astype(">u2"))
+    header = struct.pack(">2I5B", width, height, 16, {2: 4, 3: 2, 4: 6}[channels], 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+
+def heic(pictures, **options):
+    file, stream = pillow_heif.HeifFile(), io.BytesIO()
+    for picture in pictures:
+        file.add_from_pillow(picture).info["thumbnails"] = options.get("thumbnails", [])
+    file.save(stream, quality=-1, chroma=444, enc_params={"preset": "ultrafast"}, **options)
     return stream.getvalue()
 
 
@@ -132,16 +156,127 @@ def test_every_format_gives_the_faces_of_its_clean_twin(portrait, form, mode, op
     np.testing.assert_allclose(faces.xyxy, facesieve.detect(portrait).xyxy, atol=6)
 
 
-def test_12_bit_colour_in_a_16_bit_file(portrait, gray):
-    def chunk(name, content):
-        return struct.pack(">I", len(content)) + name + content + struct.pack(">I", zlib.crc32(name + content))
+@pytest.mark.parametrize("channels", [[0, 1, 2], [0, 1, 2, 3], [1, 3]], ids=["rgb", "rgba", "gray and alpha"])
+@pytest.mark.parametrize("has_hot_pixel", [False, True])
+def test_12_bit_colour_in_a_16_bit_file(portrait, channels, has_hot_pixel):
+    usual = np.asarray(portrait.convert("RGBA"))
+    deep = usual * np.uint16([16, 16, 16, 257])
+    if has_hot_pixel:
+        deep[3, 4] = 65535
+    assert_close(read_gray(deep_png(deep[..., channels])), read_gray(usual[..., channels]))
 
-    rows = b"".join(b"\0" + row.tobytes() for row in (np.asarray(portrait) * np.uint16(16)).astype(">u2"))
-    header = struct.pack(">2I5B", *portrait.size, 16, 2, 0, 0, 0)
-    file = b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header) + chunk(b"IDAT", zlib.compress(rows)) + chunk(b"IEND", b"")
+
+@pytest.mark.parametrize(
+    ("place", "value"),
+    [(np.s_[5, 7], 65535), (np.s_[::41, ::37], 40000), (np.s_[:, 9], 30000), (np.s_[-12:], 65535)],
+    ids=["a hot pixel", "many", "a column", "a caption"],
+)
+def test_stray_bright_values_do_not_darken_a_10_bit_picture(gray, place, value):
+    deep, expected = np.rint(gray * (1023 / 255)).astype(np.uint16), gray.copy()
+    deep[place], expected[place] = value, 255
+    for image in (deep, encoded(Image.fromarray(deep), "PNG"), encoded(Image.fromarray(deep), "TIFF")):
+        np.testing.assert_array_equal(read_gray(image), expected)
+
+
+def test_a_small_lit_subject_sets_the_range_of_a_dark_picture(gray, rng):
+    night = rng.integers(200, size=(1000, 1000), dtype=np.uint16)
+    night[:32, :40] = gray[::8, ::8] * np.uint16(257)
+    np.testing.assert_array_equal(read_gray(night)[:32, :40], gray[::8, ::8])
+
+
+@pytest.mark.parametrize("mode", ["L", "I;16", "RGBA"])
+@pytest.mark.parametrize("orientation", [3, 5, 6, 7, 8])
+def test_an_uncompressed_turned_tiff_by_path(gray, tmp_path, orientation, mode):
+    picture = Image.fromarray(gray).convert(mode).transpose(STORED[orientation])
+    picture.save(tmp_path / "a.tif", tiffinfo={0x0112: orientation})
+    np.testing.assert_array_equal(read_gray(tmp_path / "a.tif"), gray)
+    assert measure(tmp_path / "a.tif") == (picture.size, orientation)
+
+
+@pytest.mark.parametrize("order", "<>")
+@pytest.mark.parametrize("compression", [None, "zlib"])
+@pytest.mark.parametrize("white", [np.uint8(255), np.uint16(65535), np.float32(1)], ids=repr)
+def test_a_tiff_whose_white_is_zero(gray, white, compression, order):
+    stored = (white - gray * (float(white) / 255)).round(5).astype(white.dtype)
+    file = io.BytesIO()
+    tifffile.imwrite(file, stored, photometric="miniswhite", compression=compression, byteorder=order)
     assert_close(read_gray(file), gray)
+    assert_close(read_gray(Image.open(file)), gray)
 
 
+@pytest.mark.parametrize("options", [{}, {"bigtiff": True}, {"byteorder": ">"}], ids=str)
+@pytest.mark.parametrize("orientation", [1, 3, 6])
+def test_a_tiff_whose_full_image_is_in_a_sub_directory(portrait, gray, tmp_path, orientation, options):
+    stored = np.asarray(portrait.transpose(STORED[orientation]) if orientation > 1 else portrait)
+    with tifffile.TiffWriter(tmp_path / "a.tif", **options) as file:
+        file.write(stored[::8, ::8], subfiletype=1, subifds=2, extratags=[(0x0112, "H", 1, orientation)])
+        file.write(stored[::2, ::2], subfiletype=1)
+        file.write(stored, compression="zlib")
+        file.write(np.ones((8, 8), bool), subfiletype=4, photometric="mask")
+        file.write(gray[:100], subifds=1)
+        file.write(gray[:100:2, ::2], subfiletype=1)
+    first, second = gray_pages(tmp_path / "a.tif")
+    np.testing.assert_array_equal(first.pixels, gray)
+    np.testing.assert_array_equal(second.pixels, gray[:100])
+    assert measure(tmp_path / "a.tif") == (stored.shape[1::-1], orientation)
+
+
+def test_a_heic_starts_at_its_primary_image_and_never_gives_its_thumbnail(portrait, gray):
+    file = heic([Image.new("RGB", (64, 64)), portrait], primary_index=1, thumbnails=[160])
+    primary, other = gray_pages(file, reduction=8)
+    assert_close(primary.pixels, gray)
+    assert other.size == (64, 64)
+
+
+def test_heic_without_its_decoder_names_the_extra(portrait, tmp_path, monkeypatch):
+    (tmp_path / "a.heic").write_bytes(heic([portrait]))
+    monkeypatch.setitem(sys.modules, "pillow_heif", None)
+    with pytest.raises(facesieve.ImageError, match=r"a\.heic: .* \[heic\] extra"):
+        facesieve.detect(tmp_path / "a.heic")
+
+
+@pytest.mark.parametrize("bitmap_format", ["png", "bmp"])
+def test_an_icon_gives_its_largest_size(portrait, gray, bitmap_format):
+    icon = encoded(portrait.crop((0, 0, 256, 256)).convert("RGBA"), "ICO", bitmap_format=bitmap_format)
+    (page,) = gray_pages(icon)
+    np.testing.assert_array_equal(page.pixels, gray[:, :256])
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_rows": 1}], ids=str)
+def test_a_jpeg_needs_all_its_pixels_but_no_end_marker(portrait, rng, options):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    whole = encoded(portrait, "JPEG", exif=exif, comment=encoded(portrait.reduce(8), "JPEG"), **options)
+    videos = [b"\0\0\0\x18ftypmp42" + rng.bytes(20_000) for _ in range(10)]
+    for tail in (b"", bytes(100), whole, *videos):
+        for reduction in (1, 4):
+            (page,), (clean,) = (gray_pages(file, reduction=reduction) for file in (whole[:-2] + tail, whole))
+            np.testing.assert_array_equal(page.pixels, clean.pixels)
+            assert page.size == clean.size == (256, 320)
+    for tail in (b"", b"\0\0\0\x18ftypmp42\xff\xd8\xff\xd8"):
+        with pytest.raises(facesieve.ImageError, match="truncated"):
+            read_gray(whole[:-1500] + tail)
+
+
+def test_a_colour_jpeg_comes_reduced_too(portrait):
+    with ImageFile(encoded(portrait, "JPEG")) as file:
+        picture, size = file.page(0, reduction=4)
+        assert (picture.mode, picture.size, size) == ("RGB", (80, 64), (320, 256))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "GIF", "ICO"])
+def test_pillows_limit_is_not_ours_and_is_left_as_it_was(portrait, monkeypatch, form):
+    file = encoded(portrait, form)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 500)
+    with ThreadPoolExecutor(4) as threads:
+        crops = list(threads.map(lambda _: facesieve.crop(file, [[0, 0, 100, 100]], margin=0), range(8)))
+    assert [piece.size for (piece,) in crops] == [(100, 100)] * 8
+    assert Image.MAX_IMAGE_PIXELS == 500
+    assert Image._decompression_bomb_check.__module__ == "PIL.Image"
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 def test_the_pixel_limit_is_ours_alone_and_read_from_the_header():
     huge = b"P5 16320 12240 255\n"
     with ImageFile(huge) as file:
@@ -150,6 +285,8 @@ def test_the_pixel_limit_is_ours_alone_and_read_from_the_header():
         Image.open(io.BytesIO(huge))
     with pytest.raises(facesieve.ImageError, match="20000x20000 pixels are over the limit of 300,000,000"):
         facesieve.detect(b"P5 20000 20000 255\n")
+    with pytest.raises(facesieve.ImageError, match="over the limit of 300,000,000"):
+        facesieve.detect(b"P5 60000 60000 255\n")
     for image in (b"P5 40 40 255\n", np.zeros((40, 40)), Image.new("L", (40, 40))):
         with pytest.raises(facesieve.ImageError, match="over the limit"):
             facesieve.detect(image, max_pixels=1000)
