@@ -78,6 +78,14 @@ def test_exif_orientation(portrait, gray, orientation, form):
     assert_close(read_gray(Image.open(io.BytesIO(file))), gray)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("form", ["JPEG", "PNG", "WEBP"])
+def test_damaged_exif_is_ignored_as_in_a_viewer(portrait, gray, form):
+    file = encoded(portrait, form, exif=b"Exif\0\0IX*\0\x08\0\0\0", dpi=(72, 72), quality=95)
+    assert_close(read_gray(file), gray)
+    assert_close(read_gray(facesieve.blur(file, [])), gray)
+
+
 ARRAYS = {
     "one channel": lambda a: a[..., None],
     "rgba": lambda a: np.dstack([a, a, a, np.full_like(a, 255)]),

@@ -19,7 +19,7 @@ from facesieve.errors import ImageError, needing_extra
 from facesieve.files import PathLike
 from facesieve.images import jpeg, tiff
 from facesieve.images.encoding import editable
-from facesieve.images.headers import extra_info, is_heif
+from facesieve.images.headers import extra_info, is_heif, orientation_of
 from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
 from facesieve.images.pixels import DEEP_MODES, brightest, to_bytes, white_level
 from facesieve.images.tiff import Page
@@ -196,11 +196,6 @@ def _open(stream: IO[bytes]) -> Any:
 def decoding_allowance(opened: Image.Image) -> int:
     """What Pillow's limit must be for this picture. Its AVIF decoder stops at half of the limit."""
     return opened.width * opened.height * (2 if opened.format == "AVIF" else 1)
-
-
-def orientation_of(picture: Image.Image) -> int:
-    orientation = picture.getexif().get(Base.Orientation)
-    return orientation if orientation in _TO_DISPLAYED else 1
 
 
 def as_displayed(loaded: Image.Image) -> Image.Image:

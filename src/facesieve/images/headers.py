@@ -1,5 +1,6 @@
-"""What a file's header says about its colour and compression, and Pillow's `info` leaves out."""
+"""What a file's header says about its orientation, colour and compression, beyond Pillow's `info`."""
 
+import contextlib
 import struct
 from typing import IO, Any
 
@@ -7,12 +8,21 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 _HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1"
 _AVIF_HEADER_BYTES = 1 << 16
+_EXIF_ERRORS = LookupError, SyntaxError, TypeError, ValueError, struct.error  # Viewers ignore damaged EXIF.
 NCLX_KEYS = "color_primaries", "transfer_characteristics"  # As pillow-heif names them.
 
 
 def is_heif(stream: IO[bytes]) -> bool:
     stream.seek(4)
     return stream.read(4) == b"ftyp" and stream.read(4) in _HEIF_BRANDS
+
+
+def orientation_of(picture: Image.Image) -> int:
+    """The EXIF orientation, from 1 to 8."""
+    with contextlib.suppress(*_EXIF_ERRORS):
+        if (orientation := picture.getexif()[ExifTags.Base.Orientation]) in range(1, 9):
+            return int(orientation)
+    return 1
 
 
 def extra_info(opened: Image.Image, stream: IO[bytes]) -> dict[Any, Any]:
@@ -36,10 +46,9 @@ def extra_info(opened: Image.Image, stream: IO[bytes]) -> dict[Any, Any]:
 
 def _jpeg_info(opened: Image.Image) -> dict[str, Any]:
     info: dict[str, Any] = {"subsampling": JpegImagePlugin.get_sampling(opened)}
-    exif = opened.getexif()
-    # Cameras mark Adobe RGB with this code, and embed no profile.
-    if ExifTags.IFD.Interop in exif.get_ifd(ExifTags.IFD.Exif):
-        info["adobe_rgb"] = exif.get_ifd(ExifTags.IFD.Interop).get(ExifTags.Interop.InteropIndex) == "R03"
+    with contextlib.suppress(*_EXIF_ERRORS):
+        # Cameras mark Adobe RGB with this code, and embed no profile.
+        info["adobe_rgb"] = opened.getexif().get_ifd(ExifTags.IFD.Interop)[ExifTags.Interop.InteropIndex] == "R03"
     return info
 
 
