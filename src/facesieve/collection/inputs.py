@@ -11,7 +11,7 @@ from facesieve.errors import DataError
 from facesieve.files import is_special
 
 IMAGE_SUFFIXES = frozenset(
-    ".apng .avif .bmp .gif .heic .heif .hif .jfif .jp2 .jpe .jpeg .jpg .mpo "
+    ".apng .avif .bmp .gif .heic .heif .hif .ico .jfif .jp2 .jpe .jpeg .jpg .mpo "
     ".pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
 )
 
