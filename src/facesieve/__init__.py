@@ -12,6 +12,7 @@ from facesieve.drawing import draw
 from facesieve.editing import blur, crop
 from facesieve.errors import DataError, FacesieveError, ImageError, ModelError, OptionError
 from facesieve.loading import detect, load, train, warmup
+from facesieve.options import SearchOptions
 
 __version__ = "0.1.0"
 
@@ -24,6 +25,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "Result",
+    "SearchOptions",
     "blur",
     "crop",
     "detect",

@@ -46,3 +46,11 @@ def turned_points(points: Array, roll: float, before: tuple[int, ...], after: tu
     """Where (..., 2) points go when an image of shape `before` turns clockwise, by radians, into one of `after`."""
     places = (points - np.divide(before[::-1], 2)) @ (1, 1j) * np.exp(1j * roll)
     return np.stack([places.real, places.imag], axis=-1) + np.divide(after[::-1], 2)
+
+
+def turned_objects(
+    boxes: Array, keypoints: Array, roll: float, before: tuple[int, ...], after: tuple[int, ...]
+) -> tuple[Array, Array]:
+    """`turned_points` for boxes, which move and keep their size, and for their keypoints."""
+    middles = turned_points(centres(boxes), roll, before, after)
+    return from_centres(middles, sizes(boxes)), turned_points(keypoints, roll, before, after)

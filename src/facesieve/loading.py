@@ -2,11 +2,12 @@
 
 import functools
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
 import facesieve.classifiers.components  # Importing a part lets model files name it.
+import facesieve.classifiers.dense
 import facesieve.classifiers.ensembles
 import facesieve.classifiers.sieve
 import facesieve.classifiers.svm
@@ -25,6 +26,7 @@ from facesieve.errors import ModelError
 from facesieve.files import PathLike
 from facesieve.images import ImageLike
 from facesieve.modelfile import read_part
+from facesieve.options import SearchOptions
 from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.stage import Candidates
 
@@ -60,9 +62,9 @@ def _load_shipped(name: str) -> Detector | None:
     return load(path) if path else None
 
 
-def detect(image: ImageLike, *arguments: Any, **options: Any) -> Detections:
+def detect(image: ImageLike, **options: Unpack[SearchOptions]) -> Detections:
     """Find faces with the default model. The arguments are those of `Detector.detect`."""
-    return load().detect(image, *arguments, **options)
+    return load().detect(image, **options)
 
 
 def warmup(model: PathLike = DEFAULT_MODEL) -> None:

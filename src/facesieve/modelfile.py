@@ -15,7 +15,7 @@ from facesieve.errors import ModelError, cause_of
 from facesieve.files import MODEL, PathLike, check_output, write_file
 from facesieve.parts import Part
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 _KEY = "facesieve"  # One key, because safetensors writes several in no fixed order.
 

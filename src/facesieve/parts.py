@@ -52,6 +52,12 @@ class Part:
         valid = isinstance(value, int if whole else int | float) and low <= value <= high
         self.require(valid, f"{name} must be a {'whole ' * whole}number from {low} to {high}, not {value!r}")
 
+    def require_numbers(self, name: str, count: int, low: float, high: float) -> None:
+        values = getattr(self, name)
+        valid = isinstance(values, tuple) and len(values) == count
+        valid = valid and all(isinstance(value, int | float) and low <= value <= high for value in values)
+        self.require(valid, f"{name} must be a tuple of {count} numbers from {low} to {high}")
+
     def require_array(self, name: str, dtype: type, shape: tuple[int | None, ...], largest: float = math.inf) -> None:
         """`None` in `shape` stands for any length but zero; `largest` bounds the magnitudes."""
         array = getattr(self, name)

@@ -9,8 +9,7 @@ from facesieve.classifiers.scorer import PatchClassifier, Scorer
 from facesieve.classifiers.window_stage import GridStage, score_patches
 from facesieve.kernels.compiler import kernel
 from facesieve.parts import Part
-from facesieve.scan.pyramid import Layout, Pyramid, Window
-from facesieve.scan.resample import HEIGHT, STRIDE, WIDTH
+from facesieve.scan.pyramid import HEIGHT, STRIDE, WIDTH, Layout, Pyramid, Window
 from facesieve.scan.windows import address_of, places_of
 
 _OUTSIDE = 6  # Pixels by which a part may overhang its level, into the margin.

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from facesieve.arrays import Floats
-from facesieve.classifiers.verifier import KEYPOINTS, Refiner
+from facesieve.classifiers.outputs import KEYPOINTS
+from facesieve.classifiers.verifier import Refiner
 from facesieve.features.base import Features
 from facesieve.features.crops import crop_candidates
 from facesieve.geometry import with_aspect
@@ -50,16 +51,14 @@ class Template(Refiner, kind="template"):
         return super().run(pyramid, Candidates.of(boxes, candidates.scores, rolls=candidates.rolls), threshold)
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
-        (height, width), layout = self.features.shape, pyramid.layout
+        height, width = self.features.shape
         outputs = np.empty((len(candidates), len(self.offsets)), np.float32)
 
         def verify(start: int, stop: int) -> None:
             crops = np.empty(_CHUNK * height * width + LANES, np.uint8)
             for first in range(start, stop, _CHUNK):
                 chunk = candidates.table[first : min(first + _CHUNK, stop)]
-                crop_candidates(
-                    pyramid.pixels, layout.rasters, layout.scales, chunk, width, height, float(self.box_height), crops
-                )
+                crop_candidates(pyramid.levels, chunk, width, height, float(self.box_height), crops)
                 patches = crops[: len(chunk) * height * width].reshape(-1, height, width)
                 outputs[first : first + len(chunk)] = self._multiply(self.features.transform(patches))
 

@@ -1,22 +1,23 @@
 """The verifier: a network that scores candidates, corrects their boxes and places keypoints."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from facesieve.arrays import Array, Bytes, Floats, Ints
-from facesieve.classifiers.network import BATCH, Network, forward
-from facesieve.features.crops import crop_candidates, normalise
+from facesieve.arrays import Floats
+from facesieve.classifiers.outputs import CENTRE_X, CENTRE_Y, KEYPOINTS, LOG_WIDTH, SCORE
+from facesieve.features.crops import crop_candidates
 from facesieve.kernels.compiler import kernel
+from facesieve.nn.executor import Workspace, forward, workspace
+from facesieve.nn.graph import Program
+from facesieve.nn.inputs import lift_shadows, normalise
+from facesieve.nn.network import Network
+from facesieve.options import EFFORTS
 from facesieve.scan.merging import MergeRule
-from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.pyramid import Levels, Pyramid, Window
 from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
 
-# A network's outputs. Lengths are in heights of the candidate's box, and places are from its centre, in the crop.
-# A correction of the roll, in clockwise radians, may follow the keypoints.
-SCORE, CENTRE_X, CENTRE_Y, LOG_WIDTH, LOG_HEIGHT, KEYPOINTS = range(6)
-
+_BATCH = 8  # Crops in one pass. Their maps stay in the cache, and the last layers still fill a tile.
 _PIXELS_PER_SHARE = 64_000
 _NEGLIGIBLE_ROLL = 0.14  # Radians. A crop along the axes takes a fifth of the time.
 _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
@@ -55,6 +56,9 @@ class Refiner(Stage):
         assert candidates is not None
         if self.thinning:
             candidates = self.thinning.merge(candidates)
+        return self._refine(pyramid, candidates, threshold)
+
+    def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
         passed = np.empty((len(candidates), POINTS + 2 * self.keypoints), np.float32)
         rules = np.float32(self.carry), np.float32(threshold), self.corrects_roll
         return Candidates(passed[: _apply_outputs(candidates.table, self.outputs(pyramid, candidates), *rules, passed)])
@@ -62,7 +66,11 @@ class Refiner(Stage):
 
 @dataclass(frozen=True, eq=False)
 class Verifier(Refiner, kind="verifier"):
-    """A network, whose score is a log odds."""
+    """A network, whose score is a log odds.
+
+    With `doubtful`, it looks only at candidates whose score so far is in that range, and passes the rest on as they
+    are. The stage before must then give the same keypoints, and scores on the same scale.
+    """
 
     network: Network
     box_height: float
@@ -70,6 +78,8 @@ class Verifier(Refiner, kind="verifier"):
     thinning: MergeRule | None = None
     carry: float = 0.0
     corrects_roll: bool = False
+    doubtful: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
+    effort: int = 1
 
     def check(self) -> None:
         super().check()
@@ -77,19 +87,37 @@ class Verifier(Refiner, kind="verifier"):
         self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
         needed = KEYPOINTS + 2 * self.keypoints + self.corrects_roll
         self.require(needed <= self.network.outputs, "the network has too few outputs")
+        self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
+        ranges = np.array(self.doubtful, float).shape
+        self.require(ranges in ((0,), (len(EFFORTS), 2)), "doubtful must hold two scores for each effort")
+
+    @property
+    def input_channels(self) -> int:
+        return self.network.input_channels
+
+    def for_effort(self, effort: int) -> Stage:
+        return replace(self, effort=effort) if self.doubtful else self
 
     def describe(self) -> str:
-        weights = sum(layer.weights.size for layer in self.network.layers)
-        return f"{self.network.width}x{self.network.height} network of {weights:,} weights"
+        return f"{self.network.width}x{self.network.height} network of {self.network.weight_count:,} weights"
+
+    def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
+        if not self.doubtful:
+            return super()._refine(pyramid, candidates, threshold)
+        lowest, highest = self.doubtful[self.effort]
+        is_doubtful = (candidates.scores >= lowest) & (candidates.scores < highest)
+        if not is_doubtful.any():
+            return candidates
+        return Candidates.join([super()._refine(pyramid, candidates[is_doubtful], threshold), candidates[~is_doubtful]])
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
         network, table = self.network, candidates.table
         outputs = np.empty((len(table), network.outputs), np.float32)
-        source = pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales
-        arguments: tuple[Any, ...] = network.width, network.height, float(self.box_height), *network.program
 
         def verify(start: int, stop: int) -> None:
-            _run_network(*source, table[start:stop], outputs[start:stop], *arguments)
+            space = workspace(network.program, min(stop - start, _BATCH), network.height, network.width)
+            box_height = float(self.box_height)
+            _run_network(pyramid.levels, table[start:stop], box_height, network.program, space, outputs[start:stop])
 
         pyramid.workers.share(verify, len(table), _PIXELS_PER_SHARE // (network.width * network.height))
         return outputs
@@ -143,29 +171,17 @@ def _bounded(change: float) -> float:
 
 @kernel
 def _run_network(
-    pixels: Bytes,
-    rasters: Ints,
-    levels: Array,
-    table: Floats,
-    outputs: Floats,
-    width: int,
-    height: int,
-    box_height: float,
-    steps: Ints,
-    corners: Ints,
-    weights: Array,
-    biases: Array,
-    scales: Floats,
-    half: int,
+    levels: Levels, table: Floats, box_height: float, program: Program, space: Workspace, outputs: Floats
 ) -> None:
-    work = np.empty(2 * half, np.uint8)
-    results = np.empty((BATCH, outputs.shape[1]), np.float32)
-    for start in range(0, len(table), BATCH):
-        batch = table[start : start + BATCH]
-        crop_candidates(pixels, rasters, levels, batch, width, height, box_height, work)
-        for i in range(len(batch)):
-            normalise(work, i * width * height, width * height)
-        forward(steps, corners, weights, biases, scales, half, work, len(batch), results)
+    crop = space.maps[0]
+    for start in range(0, len(table), _BATCH):
+        batch = table[start : start + _BATCH]
+        crop_candidates(levels, batch, crop.columns, crop.rows, box_height, space.activations)
+        for first in range(0, len(batch) * crop.image_size, crop.image_size):
+            if crop.channels > 1:
+                lift_shadows(space.activations, first, first + crop.image_size)
+            normalise(space.activations, first, crop.image_size)
+        forward(program, space, len(batch))
         for i in range(len(batch)):
             for j in range(outputs.shape[1]):
-                outputs[start + i, j] = results[i, j]
+                outputs[start + i, j] = space.outputs[i * outputs.shape[1] + j]

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from facesieve.detector import Effort, Rotation
 from facesieve.loading import shipped_models
+from facesieve.options import Effort, Rotation
 
 Paths = Annotated[
     list[Path], typer.Argument(help="Image files or folders; - reads a list from standard input.", readable=False)

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Unpack
 
 from PIL import Image
 
@@ -25,6 +25,7 @@ from facesieve.images.decoding import ImageFile
 from facesieve.images.encoding import EncodedFile, encode
 from facesieve.kernels.workers import available_cores
 from facesieve.loading import DEFAULT_MODEL, load
+from facesieve.options import SearchOptions, checked
 
 _TRIAL_INPUTS = 8
 
@@ -48,11 +49,11 @@ class Outcome:
 @dataclass(frozen=True, kw_only=True)
 class Detecting:
     detector: Detector
-    options: Mapping[str, Any] = field(default_factory=dict)  # Of `Detector.detect`.
+    options: SearchOptions = field(default_factory=SearchOptions)
     folder: Path = field(default_factory=Path.cwd)  # A cluster's workers start somewhere else.
 
     def __post_init__(self) -> None:
-        self.detector.check_options(**self.options)
+        checked(self.options, self.detector.min_size)
 
     def __call__(self, item: Source | ImageLike, threads: int) -> Outcome:
         source = item if isinstance(item, Source) else None
@@ -65,7 +66,7 @@ class Detecting:
             return Outcome(source, [Result(path, error=f"{path}: {cause}" if path else cause)])
 
     def find(self, image: Any, threads: int) -> list[Result]:
-        pages = self.detector.detect_pages(image, threads=threads, **self.options)
+        pages = self.detector.detect_pages(image, **self.options | {"threads": threads})
         return [Result(None, *page.size, found, None, page.number, page.count) for page, found in pages]
 
     def make_files(self, image: Any, results: list[Result]) -> list[EncodedFile]:
@@ -136,7 +137,7 @@ class Blurring(_Editing):
         return given
 
     def _search(self, image: Any, threads: int) -> Iterator[Result]:
-        search = functools.partial(self.detector.detect, threads=threads, **self.options)
+        search = functools.partial(self.detector.detect, **self.options | {"threads": threads})
         with ImageFile(image, self.options.get("max_pixels", MAX_PIXELS)) as file:
             for result in super().find(image, threads):
                 found = result.detections
@@ -206,7 +207,7 @@ def detect_many(
     *,
     jobs: int | None = None,
     cluster: str | None = None,
-    **options: Any,
+    **options: Unpack[SearchOptions],
 ) -> Iterator[Result]:
     """Detect in many images, lazily and in order: a `Result` for each page, or one with the file's error.
 

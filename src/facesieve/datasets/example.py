@@ -9,8 +9,8 @@ from typing import Any, Self
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Mask
-from facesieve.geometry import centres, from_centres, sizes, turned_points
-from facesieve.images import read_gray
+from facesieve.geometry import turned_objects
+from facesieve.images import read_gray, read_picture
 from facesieve.scan.turning import turn_image
 
 
@@ -33,6 +33,9 @@ class Example:
     def gray(self) -> Bytes:
         return read_gray(self.image)
 
+    def rgb(self) -> Bytes:
+        return np.asarray(read_picture(self.image, "RGB"))
+
     def only(self, chosen: Mask) -> Self:
         """The example with only some of its boxes."""
         box_tags = tuple(tags for tags, keep in zip(self.box_tags, chosen, strict=False) if keep)
@@ -51,14 +54,14 @@ class Example:
         )
 
     def rotated(self, degrees: float, fill: int = 128) -> Self:
-        """The image turned anticlockwise on a larger canvas. Boxes move, and keep their size."""
-        gray = self.gray()
-        turned = turn_image(gray, degrees, fill)
-        middles, keypoints = (
-            turned_points(points, -np.radians(degrees), gray.shape, turned.shape)
-            for points in (centres(self.boxes), self.keypoints)
-        )
-        boxes = from_centres(middles, sizes(self.boxes))
+        """The image turned anticlockwise on a larger canvas. Boxes move, and keep their size.
+
+        It is gray unless the example holds a colour array.
+        """
+        pixels = self.rgb() if isinstance(self.image, np.ndarray) and self.image.ndim == 3 else self.gray()
+        turned = turn_image(pixels, degrees, fill)
+        shapes = pixels.shape[:2], turned.shape[:2]
+        boxes, keypoints = turned_objects(self.boxes, self.keypoints, -np.radians(degrees), *shapes)
         return dataclasses.replace(self, image=turned, boxes=boxes, keypoints=keypoints)
 
     def as_turned_background(self, quarters: int) -> Self:

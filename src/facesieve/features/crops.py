@@ -1,59 +1,38 @@
-"""Crops around candidate boxes, and the contrast normalisation that a network wants of them."""
+"""Crops around candidate boxes."""
 
 import numpy as np
 
-from facesieve.arrays import Array, Bytes, Floats, Ints
+from facesieve.arrays import Bytes, Floats
 from facesieve.kernels.compiler import kernel
-from facesieve.kernels.simd import LANES, convert, load, maximum, minimum, store
-from facesieve.scan.pyramid import level_for
-from facesieve.scan.resample import resample, resample_turned
+from facesieve.kernels.simd import LANES
+from facesieve.scan.pyramid import Levels, level_for, raster_of
+from facesieve.scan.resample import Canvas, resample, resample_turned
 from facesieve.scan.stage import QUARTER, ROLL
 
-MIDDLE = 64
-"""A normalised crop's mean. Its values lie in 0..127."""
-
-SPREAD = 24
-"""A normalised crop's standard deviation, where it has contrast to spare."""
-
-_NOISE_VARIANCE = 16  # Keeps the noise in a flat crop from being blown up.
-
 
 @kernel
-def normalise(crops: Bytes, at: int, size: int) -> None:
-    """Normalise `size` pixels, a multiple of 16, in place."""
-    total = squares = np.int32(0)
-    for i in range(size):
-        value = np.int32(crops[np.uint64(at + i)])
-        total, squares = np.int32(total + value), np.int32(squares + value * value)
-    mean = total / size
-    gain = SPREAD / np.sqrt(squares / size - mean * mean + _NOISE_VARIANCE)
-    for i in range(at, at + size, 16):
-        values = convert(convert(load(crops, i, 16), np.int32), np.float32)
-        values = minimum(maximum(values * gain + (MIDDLE + 0.5 - mean * gain), 0), 127)
-        store(crops, i, convert(convert(values, np.int32), np.uint8))
-
-
-@kernel
-def crop_candidates(
-    pixels: Bytes, rasters: Ints, scales: Array, table: Floats, width: int, height: int, box_height: float, crops: Bytes
-) -> None:
+def crop_candidates(levels: Levels, table: Floats, width: int, height: int, box_height: float, crops: Bytes) -> None:
     """Fill `crops` with a crop for each candidate, centred on it and showing it upright and `box_height` tall."""
-    first_row = min(height, 0)  # Not a literal, for which Numba would compile `resample` again.
+    zero = min(height, 0)  # Not a literal, for which Numba would compile `resample` again.
     spare = np.empty(width * height + LANES, np.uint8)
     for i in range(len(table)):
         scale = box_height / (table[i, 3] - table[i, 1])
-        level = level_for(scales, scale)
-        step, at = scales[level] / scale, i * width * height
-        x, y = (table[i, 0] + table[i, 2]) / 2 * scales[level], (table[i, 1] + table[i, 3]) / 2 * scales[level]
-        quarters = int(np.rint(table[i, ROLL] / QUARTER))
+        level = level_for(levels.scales, scale)
+        source, level_scale = raster_of(levels, level), levels.scales[level]
+        channels = source.format.channels
+        crop = Canvas(crops, i * width * height * channels, width * channels, width)
+        x, y = (table[i, 0] + table[i, 2]) / 2 * level_scale, (table[i, 1] + table[i, 3]) / 2 * level_scale
+        step, roll = level_scale / scale, table[i, ROLL]
         left, top = x - width / 2 * step, y - height / 2 * step
-        if not table[i, ROLL]:
-            resample(pixels, rasters[level], left, top, step, crops, at, width, width, first_row, height)
-        elif width == height and abs(table[i, ROLL] - quarters * QUARTER) < 1e-5:
-            resample(pixels, rasters[level], left, top, step, spare, first_row, width, width, first_row, height)
-            _turn_back(spare, quarters & 3, width, crops, at)
+        quarters = int(np.rint(roll / QUARTER))
+        # A colour pyramid's levels lie too far apart for `resample`.
+        if channels == 1 and not roll:
+            resample(source, left, top, step, crop, zero, height)
+        elif channels == 1 and width == height and abs(roll - quarters * QUARTER) < 1e-5:
+            resample(source, left, top, step, Canvas(spare, zero, width, width), zero, height)
+            _turn_back(spare, quarters & 3, width, crops, crop.offset)
         else:
-            resample_turned(pixels, rasters[level], x, y, step, table[i, ROLL], crops, at, width, height)
+            resample_turned(source, x, y, step, roll, crop, height)
 
 
 @kernel
@@ -65,10 +44,3 @@ def _turn_back(square: Bytes, quarters: int, side: int, out: Bytes, at: int) -> 
     for row in range(side):
         for column in range(side):
             out[np.uint64(at + row * side + column)] = square[np.uint64(corner + row * down + column * across)]
-
-
-@kernel
-def normalise_all(crops: Bytes) -> None:
-    size = crops[0].size
-    for i in range(len(crops)):
-        normalise(crops.ravel(), i * size, size)

@@ -3,17 +3,17 @@
 from facesieve.images.decoding import measure
 from facesieve.images.limits import MAX_PIXELS
 from facesieve.images.pixels import ChannelOrder
-from facesieve.images.reading import GrayPage, ImageLike, gray_pages, read_editable, read_gray, read_page, read_picture
+from facesieve.images.reading import ImageLike, Page, read_editable, read_gray, read_page, read_pages, read_picture
 
 __all__ = [
     "MAX_PIXELS",
     "ChannelOrder",
-    "GrayPage",
     "ImageLike",
-    "gray_pages",
+    "Page",
     "measure",
     "read_editable",
     "read_gray",
     "read_page",
+    "read_pages",
     "read_picture",
 ]

@@ -42,13 +42,21 @@ def from_array(array: Array, channels: ChannelOrder) -> Image.Image:
     return Image.fromarray(pixels)
 
 
-def array_to_gray(array: Array, channels: ChannelOrder) -> Bytes:
-    """The same pixels as by way of Pillow, which takes longer over a plain array than detecting does."""
+def picture_pixels(picture: Image.Image, colour: bool) -> Bytes:
+    """Gray pixels, or RGB ones if `colour` is asked for and the picture has it."""
+    has_colour = picture.mode not in ("1", "L", "LA", *DEEP_MODES)
+    return np.asarray(flatten(picture, "RGB" if colour and has_colour else "L"))
+
+
+def array_pixels(array: Array, channels: ChannelOrder, colour: bool) -> Bytes:
+    """`picture_pixels` for an array, and perhaps a view of it. Pillow takes longer over one than detecting does."""
     if not array.size or not (array.ndim == 2 or array.shape[2:] == (3,)):
-        return np.asarray(flatten(from_array(array, channels), "L"))
+        return picture_pixels(from_array(array, channels), colour)
     pixels = to_bytes(array)
     if array.ndim == 2:
         return pixels
+    if colour:
+        return pixels[..., ::-1] if channels == "bgr" else pixels
     is_reversed = pixels.strides[2] < 0  # As in `bgr[..., ::-1]`, which is quicker to undo than to copy.
     colours = np.ascontiguousarray(pixels[..., ::-1] if is_reversed else pixels).ravel()
     colours.flags.writeable = False  # One form of the kernel serves both kinds of array.

@@ -13,44 +13,48 @@ from facesieve.errors import ImageError, OptionError
 from facesieve.images.decoding import Encoded, ImageFile, as_displayed, decoding_allowance
 from facesieve.images.encoding import editable
 from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
-from facesieve.images.pixels import ChannelOrder, array_to_gray, flatten, from_array
+from facesieve.images.pixels import ChannelOrder, array_pixels, flatten, from_array, picture_pixels
 
 ImageLike = Encoded | Image.Image | Array
 
 
 @dataclass(frozen=True)
-class GrayPage:
+class Page:
     """One page as displayed, with transparency laid over white."""
 
-    pixels: Bytes  # They may be fewer than `size` says.
+    pixels: Bytes  # (rows, columns) gray or (rows, columns, 3) RGB. They may be fewer than `size` says.
     size: tuple[int, int]  # The full width and height.
     number: int = 0
     count: int = 1
 
 
-def gray_pages(
-    image: ImageLike, channels: ChannelOrder = "rgb", reduction: int = 1, max_pixels: int = MAX_PIXELS
-) -> Iterator[GrayPage]:
-    """Every page of a file, or the one of an image in memory. A JPEG may come `reduction` times smaller."""
+def read_pages(
+    image: ImageLike, colour: bool, channels: ChannelOrder = "rgb", reduction: int = 1, max_pixels: int = MAX_PIXELS
+) -> Iterator[Page]:
+    """Every page of a file, or the one of an image in memory. A JPEG may come `reduction` times smaller.
+
+    Pages are gray, unless `colour` is asked for and the image has it.
+    """
     if isinstance(image, np.ndarray | Image.Image):
         if isinstance(image, np.ndarray) and channels in ("rgb", "bgr"):
-            pixels = array_to_gray(image, channels)
+            pixels = array_pixels(image, channels, colour)
         else:
-            pixels = np.asarray(flatten(_in_memory(image, channels, max_pixels), "L"))
-        require_within(pixels.shape[::-1], max_pixels)
-        yield GrayPage(pixels, (pixels.shape[1], pixels.shape[0]))
+            pixels = picture_pixels(_in_memory(image, channels, max_pixels), colour)
+        size = pixels.shape[1], pixels.shape[0]
+        require_within(size, max_pixels)
+        yield Page(pixels, size)
         return
     with _open(image, max_pixels) as file:
         for number in range(len(file.frames)):
-            picture, size = file.page(number, gray=True, reduction=reduction)
+            picture, size = file.page(number, gray=not colour, reduction=reduction)
             with file.guard():
-                pixels = np.asarray(flatten(picture, "L"))
-            yield GrayPage(pixels, size, number, len(file.frames))
+                pixels = picture_pixels(picture, colour)
+            yield Page(pixels, size, number, len(file.frames))
 
 
 def read_gray(image: ImageLike, channels: ChannelOrder = "rgb") -> Bytes:
     """The first page, as a (height, width) array."""
-    return next(gray_pages(image, channels)).pixels
+    return next(read_pages(image, False, channels)).pixels
 
 
 def read_page(image: ImageLike, channels: ChannelOrder = "rgb", max_pixels: int = MAX_PIXELS) -> Image.Image:

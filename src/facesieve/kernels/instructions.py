@@ -1,4 +1,4 @@
-"""The three vector operations that plain LLVM IR does not express well.
+"""The two vector operations that plain LLVM IR does not express well.
 
 Each has x86 forms, picked by the CPU that Numba compiles for, and a portable form with the same result.
 """
@@ -17,7 +17,6 @@ _SHUFFLES = (
     ("avx2", 32, "llvm.x86.avx2.pshuf.b"),
     ("ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"),
 )
-_GATHERS = (("avx512f", 64, "llvm.x86.avx512.mask.gather.dpi.512"),)
 _QUAD_DOTS = (("avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"), ("avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"))
 _PAIR_DOTS = (
     ("avx512bw", 64, ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512")),
@@ -97,16 +96,13 @@ def dot4(context: Any, builder: Any, sums: Any, inputs: Any, weights: Any) -> An
     return portable(sums, inputs, weights)
 
 
-def gather(context: Any, builder: Any, origin: Any, offsets: Any) -> Any:
-    """The int32 at each of 16 byte offsets from a pointer."""
-    if form := _first_supported(context, _GATHERS):
-        every_lane = ir.VectorType(ir.IntType(1), 16)(1)
-        return call(builder, form[1], offsets.type, offsets.type(0), origin, offsets, every_lane, I32(1))
-    result = offsets
-    for lane in map(I32, range(16)):
-        pointer = builder.bitcast(builder.gep(origin, [builder.extract_element(offsets, lane)]), I32.as_pointer())
-        result = builder.insert_element(result, builder.load(pointer, align=1), lane)
-    return result
+def register_tile(context: Any, blocks: int) -> tuple[int, int]:
+    """How many pixels, and of `blocks` vectors of channels, have sums that fit the registers beside their operands."""
+    if _first_supported(context, _SHUFFLES[:1]):  # 32 registers of 64 bytes
+        return 8, blocks
+    if _first_supported(context, _SHUFFLES[:2]):  # 16 of 32 bytes
+        return 4, 1
+    return 2, 1
 
 
 def _first_supported(context: Any, forms: Sequence[tuple[str, int, Any]]) -> tuple[int, Any] | None:

@@ -177,19 +177,6 @@ def load_quad(_typing: Any, array: Any, index: Any) -> Any:
 
 
 @intrinsic
-def gather_quads(_typing: Any, array: Any, origin: Any, offsets: Any) -> Any:
-    """For each int32 offset, the four bytes from `origin + offset` on, as an int32."""
-    if not (_is_contiguous(array) and array.dtype == types.uint8):
-        return None
-
-    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        pointer = _address(context, builder, array, values[0], values[1], I8)
-        return instructions.gather(context, builder, pointer, values[2])
-
-    return offsets(array, types.intp, offsets), emit
-
-
-@intrinsic
 def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
     if not (_is_contiguous(array) and array.mutable and array.dtype == vector.dtype):
         return None

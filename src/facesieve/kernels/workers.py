@@ -17,7 +17,7 @@ def available_cores() -> int:
 
 class Workers:
     def __init__(self, threads: int = 1) -> None:
-        self._threads = threads
+        self.threads = threads
         self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None  # The caller works too.
 
     def __enter__(self) -> Self:
@@ -29,7 +29,7 @@ class Workers:
 
     def share(self, work: Callable[[int, int], Result], count: int, least: int = 1) -> list[Result]:
         """`work(start, stop)` over ranges that cover `count` items, in order, of `least` items or more."""
-        shares = min(self._threads * _SHARES_PER_THREAD, count // least)
+        shares = min(self.threads * _SHARES_PER_THREAD, count // least)
         if self._pool is None or shares < 2:
             return [work(0, count)]
         waiting, results = deque(range(shares)), {}
@@ -41,7 +41,7 @@ class Workers:
             finally:
                 waiting.clear()  # After an error or Ctrl-C, the others stop too.
 
-        helpers = [self._pool.submit(take_shares) for _ in range(min(self._threads, shares) - 1)]
+        helpers = [self._pool.submit(take_shares) for _ in range(min(self.threads, shares) - 1)]
         take_shares()
         for helper in helpers:
             helper.result()

@@ -68,6 +68,11 @@ class Candidates:
 class Stage(Part):
     """Features plus a classifier. `run` may be called from several threads at once."""
 
+    @property
+    def input_channels(self) -> int:
+        """The bytes in a pixel of the pyramid that it reads: 1 for gray, 4 for colour."""
+        return 1
+
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         """Score windows, and return those that reach `threshold`, with better boxes if it can.
 
@@ -79,6 +84,10 @@ class Stage(Part):
     def check_place(self, window: Window, *, first: bool) -> None:
         """Raise `ModelError` unless the stage can run with this window, as the first or as a later one."""
         raise NotImplementedError
+
+    def for_effort(self, effort: int) -> "Stage":
+        """The stage's form for an index into `EFFORTS`. Most differ only in their threshold."""
+        return self
 
     def for_all_quarters(self, window: Window) -> "Stage | None":
         """The stage's form in a search that also takes objects sideways and upside down, if it has one."""

@@ -6,8 +6,7 @@ from facesieve.arrays import Array, Bytes, Floats, Ints
 from facesieve.geometry import centres, from_centres
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import load, store
-from facesieve.scan.pyramid import MARGIN, Layout, Pyramid
-from facesieve.scan.resample import HEIGHT, OFFSET, STRIDE, WIDTH
+from facesieve.scan.pyramid import HEIGHT, MARGIN, OFFSET, STRIDE, WIDTH, Layout, Pyramid
 
 _STRIP_WINDOWS = 200_000
 _PIECE = 16  # Bytes copied at a time.

@@ -10,10 +10,12 @@ import numpy as np
 from scipy.special import expit
 
 from facesieve.arrays import Array, Bytes
-from facesieve.classifiers.network import BLOCK, TOP, Layer, Network
-from facesieve.classifiers.verifier import CENTRE_X, KEYPOINTS, SCORE, Verifier
+from facesieve.classifiers.outputs import CENTRE_X, KEYPOINTS, SCORE
+from facesieve.classifiers.verifier import Verifier
 from facesieve.errors import needing_extra
-from facesieve.features.crops import MIDDLE, SPREAD, normalise_all
+from facesieve.kernels.tile import BLOCK_CHANNELS
+from facesieve.nn.inputs import MIDDLE, SPREAD, TOP, normalise_all
+from facesieve.nn.network import Network
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.stage import Candidates, Stage, run_stages
@@ -22,6 +24,8 @@ from facesieve.training.patches import Frame, Patches
 with needing_extra("train"):
     import torch
     from torch.nn import functional
+
+    from facesieve.training.networks.quantisation import quantise
 
 _BATCH = 256
 _EASY = 0.03  # The weight of background that the network already rejects, beside 1 for the hardest.
@@ -133,7 +137,7 @@ class VerifierLearner:
     def _start(self, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._model = _Model(self.layers, -(-(self._roll_output + 1) // BLOCK) * BLOCK)
+            self._model = _Model(self.layers, -(-(self._roll_output + 1) // BLOCK_CHANNELS) * BLOCK_CHANNELS)
         rest = [*self._model.norms.parameters(), *self._model.head.parameters()]
         self._optimisers = (
             torch.optim.Muon(self._model.weights, weight_decay=self.decay, adjust_lr_fn="match_rms_adamw"),
@@ -164,10 +168,10 @@ class VerifierLearner:
                 biases = (norm.bias - gain * norm.running_mean).numpy()
                 peaks = seen.amax((0, 2, 3)).numpy()
                 next_unit = np.maximum(peaks, 0.05 * peaks.max() + 1e-6) / TOP
-                layers.append(_quantise(filters * unit, biases, zero, next_unit, stride))
+                layers.append(quantise(filters * unit, biases, zero, next_unit, stride))
                 unit, zero = next_unit, 0
             filters = (model.head.weight * model.units[:, None]).numpy()[:, None, None]
-            layers.append(_quantise(filters * unit, (model.head.bias * model.units).numpy(), 0, np.ones(1), 1))
+            layers.append(quantise(filters * unit, (model.head.bias * model.units).numpy(), 0, np.ones(1), 1))
         return Network(self.frame.width, self.frame.height, tuple(layers))
 
 
@@ -178,11 +182,3 @@ def _losses(outputs: Any, targets: Any, roll: int) -> Any:
     parts = slice(CENTRE_X, KEYPOINTS), slice(KEYPOINTS, roll), roll
     means = [errors[:, part].sum() / known[:, part].sum().clamp(min=1) for part in parts]
     return torch.stack([functional.binary_cross_entropy_with_logits(outputs[:, SCORE], targets[:, SCORE]), *means])
-
-
-def _quantise(filters: Array, biases: Array, zero: int, output_unit: Array, stride: int) -> Layer:
-    """The layer for `((bytes - zero) * filters + biases) / output_unit`."""
-    step = np.maximum(np.abs(filters).max((1, 2, 3)) / 127, np.abs(biases) / 2**24 + 1e-12)
-    weights = np.rint(filters / step[:, None, None, None])
-    offsets = np.rint(biases / step) - zero * weights.sum((1, 2, 3))
-    return Layer(weights.astype(np.int8), offsets.astype(np.int32), (step / output_unit).astype(np.float32), stride)

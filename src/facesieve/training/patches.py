@@ -11,8 +11,7 @@ from facesieve.classifiers.verifier import encode_targets
 from facesieve.datasets.example import Example
 from facesieve.geometry import centres, from_centres, sizes, with_aspect
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.pyramid import Window, level_for
-from facesieve.scan.resample import HEIGHT, OFFSET, STRIDE, WIDTH
+from facesieve.scan.pyramid import HEIGHT, OFFSET, STRIDE, WIDTH, Window, level_for
 from facesieve.training.sampling import Places, Views, mine, random_windows
 
 

@@ -8,10 +8,10 @@ from scipy.optimize import linear_sum_assignment
 
 from facesieve.arrays import Array, Bytes, Mask
 from facesieve.datasets.example import Example
-from facesieve.detector import SMALLEST_SIZE
 from facesieve.features.channels import CELL
 from facesieve.features.hog import OrientedGradients
 from facesieve.geometry import centres, sizes, with_aspect
+from facesieve.options import SMALLEST_SIZE
 from facesieve.scan.pyramid import Window
 from facesieve.training.patches import Jitter, cut_windows
 from facesieve.training.sampling import Places

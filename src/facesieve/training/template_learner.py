@@ -9,8 +9,8 @@ from sklearn.exceptions import ConvergenceWarning
 from sklearn.svm import LinearSVC
 
 from facesieve.arrays import Array
+from facesieve.classifiers.outputs import SCORE
 from facesieve.classifiers.template import Template
-from facesieve.classifiers.verifier import SCORE
 from facesieve.features.base import Features
 from facesieve.geometry import with_aspect
 from facesieve.scan.merging import MergeRule

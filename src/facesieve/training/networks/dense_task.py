@@ -7,8 +7,8 @@ from typing import NamedTuple
 import torch
 from torch.nn import functional
 
+from facesieve.classifiers.outputs import CENTRE_X, COSINE, LOG_WIDTH, SCORE, SINE
 from facesieve.nn.inputs import MIDDLE, SPREAD
-from facesieve.nn.outputs import CENTRE_X, COSINE, LOG_WIDTH, SCORE, SINE
 from facesieve.training.networks.augmentation import Subjects, augment
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import iou, pick, roll_targets
@@ -92,7 +92,11 @@ class DenseTask:
         focal = wrong * (scores.sigmoid() - quality).square()
         shifts = ((boxes[..., :2] - true_boxes[..., :2]).abs() / true_boxes[..., 2:].clamp(min=4)).clamp(max=2).sum(-1)
         turns = (directions - torch.stack([true_rolls.cos(), true_rolls.sin()], -1)).abs().sum(-1)
-        parts = 1.5 * focal * (weights + negative), weights * (1 - overlaps + shifts / 4), weights * roll_weights * turns / 4
+        parts = (
+            1.5 * focal * (weights + negative),
+            weights * (1 - overlaps + shifts / 4),
+            weights * roll_weights * turns / 4,
+        )
         return torch.stack([part.sum() for part in parts]) / weights.sum().clamp(min=1)
 
 
@@ -112,7 +116,9 @@ def _draw_scenes(bank: PhotoBank, objects: Lottery, backgrounds: Lottery, n: int
     longest = photo_sizes.amax(1)
     is_crop = longest <= 128
     is_cut = torch.where(on_object, chance(0.02, n), chance(0.15, n))  # So that a tight crop is no sign of an object.
-    height_in_view = torch.where(is_crop | is_cut, 15, 9) * (torch.where(is_crop, 2.2, 2.9) * uniform(0, 1, n) ** 1.7).exp()
+    height_in_view = (
+        torch.where(is_crop | is_cut, 15, 9) * (torch.where(is_crop, 2.2, 2.9) * uniform(0, 1, n) ** 1.7).exp()
+    )
     random_height = height_in_view * uniform(-0.6, 1.0, n).exp()
     random_box = torch.cat([uniform(0, 1, n, 2) * photo_sizes, random_height[:, None].expand(n, 2)], 1)
     subject = torch.where(on_object[:, None], bank.objects.boxes[chosen], random_box)
@@ -152,7 +158,9 @@ def _assign(boxes: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     x, y, stride = _CELLS.T[:, None, :, None]
     centre_x, centre_y, width, height = boxes[:, None].unbind(-1)
     across, down = (x - centre_x).abs(), (y - centre_y).abs()
-    suits_grid = ((stride == min(STRIDES)) | (height > 2.4 * stride)) & ((stride == max(STRIDES)) | (height < 6.5 * stride))
+    suits_grid = ((stride == min(STRIDES)) | (height > 2.4 * stride)) & (
+        (stride == max(STRIDES)) | (height < 6.5 * stride)
+    )
     is_central = (across < (0.3 * width).maximum(0.7 * stride)) & (down < (0.3 * height).maximum(0.7 * stride))
     distances, owners = torch.where(wanted[:, None] & suits_grid & is_central, across + down, torch.inf).min(2)
     # The parts of a very large object are background, but not the whole of it.

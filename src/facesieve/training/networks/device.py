@@ -17,8 +17,8 @@ ON_GPU = DEVICE.type == "cuda"
 
 
 def fused(function: Function) -> Function:
-    """On a GPU, compile `function`, so that its many small operations make few passes over memory."""
-    return torch.compile(function, dynamic=False) if ON_GPU else function
+    """Compile `function`, so that its many small operations make few passes over memory."""
+    return torch.compile(function, dynamic=False)
 
 
 def replayable(step: Callable[[], None]) -> Callable[[], None]:

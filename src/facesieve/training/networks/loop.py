@@ -1,5 +1,6 @@
 """The training loop: rounds of steps, with a checkpoint after each."""
 
+import functools
 import io
 import math
 from collections.abc import Callable, Sequence
@@ -45,13 +46,16 @@ class Banks:
         self._bytes = np.array([math.prod(size_of(photo)) for photo in photos]) * BYTES_PER_PIXEL
         self._room = 0.65 * torch.cuda.get_device_properties(DEVICE).total_memory if ON_GPU else _CPU_BANK_BYTES
         self.is_whole = self._bytes.sum() <= self._room
-        self._whole = PhotoBank(photos) if self.is_whole else None
 
     def draw(self, seed: int) -> PhotoBank:
-        if self._whole:
+        if self.is_whole:
             return self._whole
         order = np.random.default_rng(seed).permutation(len(self._photos))
         return PhotoBank([self._photos[index] for index in order[self._bytes[order].cumsum() <= self._room]])
+
+    @functools.cached_property
+    def _whole(self) -> PhotoBank:
+        return PhotoBank(self._photos)
 
 
 def load_weights(module: Module, file: Path) -> None:

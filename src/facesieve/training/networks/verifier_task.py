@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch.nn import functional
 
+from facesieve.classifiers.outputs import CENTRE_X, KEYPOINTS, SCORE
 from facesieve.nn.inputs import MIDDLE, NOISE_VARIANCE, SPREAD, TOP
-from facesieve.nn.outputs import CENTRE_X, KEYPOINTS, SCORE
 from facesieve.training.networks.augmentation import Subjects, augment
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import roll_targets
@@ -109,4 +109,8 @@ def _normalised(weights: Tensor) -> Tensor:
 def _standardised(crops: Tensor) -> Tensor:
     """As `nn.inputs.normalise` leaves a crop, less its `MIDDLE` and over its `SPREAD`."""
     variance, mean = torch.var_mean(crops.float(), (1, 2, 3), correction=0, keepdim=True)
-    return ((crops - mean) / (variance + NOISE_VARIANCE).sqrt()).clamp(-MIDDLE / SPREAD, (TOP - MIDDLE) / SPREAD).bfloat16()
+    return (
+        ((crops - mean) / (variance + NOISE_VARIANCE).sqrt())
+        .clamp(-MIDDLE / SPREAD, (TOP - MIDDLE) / SPREAD)
+        .bfloat16()
+    )

@@ -1,6 +1,7 @@
 """The three networks of `face`: their designs, and their training in floats."""
 
 import functools
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,11 +9,16 @@ from typing import NamedTuple
 import torch
 
 from facesieve.datasets.faces import MIRROR
-from facesieve.nn.inputs import CHANNEL_ORDER
+from facesieve.nn.inputs import COLOUR_CHANNELS
+from facesieve.nn.layers import Layer
+from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.dense_task import DenseTask
+from facesieve.training.networks.device import ON_GPU
 from facesieve.training.networks.loop import Banks, Task, load_weights, train
-from facesieve.training.networks.mining import mine
+from facesieve.training.networks.mining import Mined, mine
 from facesieve.training.networks.module import Conv, Module, pointwise
+from facesieve.training.networks.quantisation import freeze
+from facesieve.training.networks.shards import Photo
 from facesieve.training.networks.verifier_task import VerifierTask
 
 
@@ -62,29 +68,54 @@ _DENSE_TASK = DenseTask(
 # Portraits have the only published landmarks.
 _VERIFIER_SHARES = {"portraits": 0.33, "wider": 0.3, "fairface": 0.11, "masks": 0.09, "everyday": 0.1, "news": 0.07}
 
-SAMPLES = {"dense": 30_000_000, "small-verifier": 80_000_000, "large-verifier": 80_000_000}
-_MINED_VIEWS_PER_PHOTO = 12
+_MINED_VIEWS_PER_PHOTO = 12 if ON_GPU else 1.2  # A CPU mines again in each round, on other photos.
+_QUANTISATION_PHOTOS = 3000
 
 
-class Trained(NamedTuple):
+class Lesson(NamedTuple):
     name: str
     module: Module
     task: Task
+    samples: int  # The crops to train on.
+    range_samples: int  # The crops on which to measure its activations' ranges.
 
 
-def networks(seed: int, length: float = 1) -> list[Trained]:
-    """The dense network and the two verifiers, with random weights."""
+def lessons(seed: int, length: float = 1) -> list[Lesson]:
+    """The dense network and the two verifiers with random weights, in the order in which they must learn."""
     torch.manual_seed(seed)
-    dense, small, large = (Module(design, len(CHANNEL_ORDER)) for design in (DENSE, SMALL_VERIFIER, LARGE_VERIFIER))
+    dense, small, large = (Module(design, COLOUR_CHANNELS) for design in (DENSE, SMALL_VERIFIER, LARGE_VERIFIER))
     DenseTask.prepare(dense)
 
-    @functools.lru_cache(maxsize=1)
-    def candidates(bank):
-        return mine(dense, _DENSE_TASK, bank, round(_MINED_VIEWS_PER_PHOTO * len(bank.sizes) * min(length, 1)) + 1)
+    def candidates(bank: PhotoBank) -> Mined:
+        return mine(dense, _DENSE_TASK, bank, math.ceil(_MINED_VIEWS_PER_PHOTO * len(bank.sizes) * min(length, 1)))
 
-    verifier_task = functools.partial(VerifierTask, mirror=MIRROR, object_shares=_VERIFIER_SHARES, candidates=candidates)
+    verifying = functools.partial(VerifierTask, mirror=MIRROR, object_shares=_VERIFIER_SHARES, candidates=candidates)
     return [
-        Trained("dense", dense, _DENSE_TASK),
-        Trained("small-verifier", small, verifier_task(side=48, box_height=24, jitter=0.055)),
-        Trained("large-verifier", large, verifier_task(side=64, box_height=28, jitter=0.04)),
+        Lesson("dense", dense, _DENSE_TASK, 30_000_000, 1024),
+        Lesson("small-verifier", small, verifying(side=48, box_height=24, jitter=0.055), 80_000_000, 8192),
+        Lesson("large-verifier", large, verifying(side=64, box_height=28, jitter=0.04), 80_000_000, 8192),
     ]
+
+
+def train_networks(
+    photos: Sequence[Photo], folder: Path, seed: int, length: float = 1, start_from: Path | None = None
+) -> list[tuple[Layer, ...]]:
+    """Train the networks whose weights `folder` lacks, and return the int8 layers of all three.
+
+    Args:
+        length: The share of the full training to do.
+        start_from: A folder of weights to go on from, in place of random ones.
+    """
+    all_lessons, banks = lessons(seed, length), Banks(photos)
+    for name, module, task, samples, _ in all_lessons:
+        if start_from:
+            load_weights(module, start_from / f"{name}.safetensors")
+        train(module, task, banks, math.ceil(samples * length), seed, folder / f"{name}.safetensors")
+
+    torch.manual_seed(seed)
+    bank = PhotoBank(photos[:: math.ceil(len(photos) / _QUANTISATION_PHOTOS)])
+    frozen = []
+    for _, module, task, _, range_samples in all_lessons:
+        next_batch = task.batches(bank)
+        frozen.append(freeze(module, (next_batch()[0] for _ in range(-(-range_samples // task.batch_size)))))
+    return frozen

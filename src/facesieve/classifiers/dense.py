@@ -1,0 +1,178 @@
+"""The dense stage: a network that sees the whole image, and proposes a candidate from each cell of its grids."""
+
+import functools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from facesieve.arrays import Array, Floats
+from facesieve.classifiers.outputs import CENTRE_X, CENTRE_Y, COSINE, LOG_HEIGHT, LOG_WIDTH, SCORE, SINE
+from facesieve.kernels.compiler import kernel
+from facesieve.nn.executor import Workspace, forward_on_threads, workspace
+from facesieve.nn.inputs import COLOUR_CHANNELS, lift_shadows
+from facesieve.nn.network import SIZE_MULTIPLE, GridNetwork
+from facesieve.options import EFFORTS
+from facesieve.scan.pyramid import LARGEST_OBJECT, Levels, Pyramid, Window, raster_of
+from facesieve.scan.resample import Canvas, resample
+from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
+
+# Heights are in pixels of the network's input. It knows objects up to about 190; for larger ones, the image is
+# searched again at a quarter of the scale, and again, for as long as it could hold one.
+_SCALE_STEP = 4
+_LARGEST_HEIGHT = 128
+_LEAST_HEIGHT_AT_LATER_SCALES = 22
+
+_HEIGHT_SLACK = 1.4  # A later stage may yet move a box into the range of sizes.
+_TIGHT_CROP_SIDE = 40  # A tiny image is not shrunk below this.
+_SMALL_SIDE, _SMALL_MARGIN = 72, 12  # An input this small is all border, so it gets a margin.
+_BAND_PIXELS = 6_000_000  # A larger input is searched in bands of rows, to bound the memory.
+_PIXELS_PER_TASK = 250_000
+
+
+class _Band(NamedTuple):
+    """Rows of the scaled image, as one input of the network. Places are in pixels of the scaled image."""
+
+    scale: float
+    left: float  # The input's corner.
+    top: float
+    columns: int
+    rows: int
+    first_y: float  # Objects centred from here to `last_y` are this band's. The other rows are context.
+    last_y: float
+    least_height: float
+    most_height: float
+
+
+@dataclass(frozen=True, eq=False)
+class Dense(Stage, kind="dense"):
+    """A first stage for colour. It shrinks the image until an object of `min_size` has the effort's height."""
+
+    network: GridNetwork
+    smallest_heights: tuple[float, ...]  # For each effort. The time grows with its square.
+    effort: int = 1
+    turns: int = 1  # With 4, the image is also searched sideways and upside down.
+
+    def check(self) -> None:
+        self.require_part("network", GridNetwork)
+        self.require(self.network.input_channels == COLOUR_CHANNELS, "the network must take colour")
+        self.require_numbers("smallest_heights", len(EFFORTS), 4, 64)
+        self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
+        self.require(isinstance(self.turns, int) and self.turns in (1, 4), "turns must be 1 or 4")
+
+    @property
+    def input_channels(self) -> int:
+        return COLOUR_CHANNELS
+
+    def check_place(self, window: Window, *, first: bool) -> None:
+        self.require(first, "it can only be the first stage")
+        self.require(not window.is_scanned, "its window must not be a scanned one")
+
+    def describe(self) -> str:
+        return f"dense network of {self.network.weight_count:,} weights"
+
+    def for_effort(self, effort: int) -> Stage:
+        return replace(self, effort=effort)
+
+    def for_all_quarters(self, window: Window) -> Stage:
+        return replace(self, turns=4)
+
+    def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
+        tables = [table for band in self._bands(pyramid) for table in self._search(pyramid, band, float(threshold))]
+        return Candidates(np.concatenate(tables or [np.empty((0, POINTS), np.float32)]))
+
+    def _bands(self, pyramid: Pyramid) -> Iterator[_Band]:
+        min_size, max_size = pyramid.layout.min_size, pyramid.layout.max_size or math.inf
+        largest = min(LARGEST_OBJECT * min(pyramid.width, pyramid.height), max_size)
+        if largest < min_size:
+            return
+        scale = self.smallest_heights[self.effort] / min_size
+        scale = max(scale, _TIGHT_CROP_SIDE / max(pyramid.width, pyramid.height, min_size))
+        heights = min_size * scale / _HEIGHT_SLACK, max_size * scale * _HEIGHT_SLACK
+        while True:
+            width, height = pyramid.width * scale, pyramid.height * scale
+            margin = _SMALL_MARGIN if min(width, height) < _SMALL_SIDE else 0
+            columns, rows = (_rounded_up(side + 2 * margin, SIZE_MULTIPLE) for side in (width, height))
+            halo = self.network.halo
+            band_rows = _rounded_up(max(_BAND_PIXELS / columns, 4 * halo), 64)
+            for start in range(0, rows, band_rows):
+                stop = start + band_rows
+                top, bottom = max(start - halo, 0), min(stop + halo, rows)
+                own = start - margin if start else -math.inf, stop - margin if stop < rows else math.inf
+                yield _Band(
+                    scale, float(-margin), float(top - margin), columns, bottom - top, *map(float, own), *heights
+                )
+            if largest * scale <= _LARGEST_HEIGHT:
+                return
+            scale, heights = scale / _SCALE_STEP, (float(_LEAST_HEIGHT_AT_LATER_SCALES), heights[1] / _SCALE_STEP)
+
+    def _search(self, pyramid: Pyramid, band: _Band, threshold: float) -> Iterator[Floats]:
+        """A table of candidates for each turn."""
+        program, workers = self.network.program, pyramid.workers
+        space = workspace(program, 1, band.rows, band.columns)
+        draw = functools.partial(_draw_input, pyramid.levels, band, space.activations)
+        workers.share(draw, band.rows, _PIXELS_PER_TASK // band.columns + 1)
+        upright = _input_of(space).copy() if self.turns > 1 else None
+        for turn in range(self.turns):
+            if upright is not None and turn:
+                turned = np.rot90(upright, turn)
+                space = workspace(program, 1, *turned.shape)
+                _input_of(space)[:] = turned
+            forward_on_threads(program, space, workers)
+            table = np.empty((len(space.outputs) // space.maps[-1]["channels"], POINTS), np.float32)
+            yield table[: _read_grids(space, self._grids, band, turn, threshold, table)]
+
+    @functools.cached_property
+    def _grids(self) -> Array:
+        return np.array(self.network.grids, np.int64)
+
+
+def _rounded_up(length: float, multiple: int) -> int:
+    return math.ceil(length / multiple - 1e-6) * multiple
+
+
+def _input_of(space: Workspace) -> Array:
+    """A view with one element for each pixel."""
+    rows, columns = space.maps[0]["rows"], space.maps[0]["columns"]
+    return space.activations[: rows * columns * COLOUR_CHANNELS].view(np.uint32).reshape(rows, columns)
+
+
+@kernel
+def _draw_input(levels: Levels, band: _Band, pixels: Array, start: int, stop: int) -> None:
+    level = 0
+    while level + 1 < len(levels.scales) and levels.scales[level + 1] >= band.scale:
+        level += 1
+    step, stride = levels.scales[level] / band.scale, band.columns * COLOUR_CHANNELS
+    canvas = Canvas(pixels, min(start, 0), stride, band.columns)
+    resample(raster_of(levels, level), band.left * step, band.top * step, step, canvas, start, stop)
+    lift_shadows(pixels, start * stride, stop * stride)
+
+
+@kernel
+def _read_grids(space: Workspace, grids: Array, band: _Band, turn: int, threshold: float, table: Floats) -> int:
+    """Write a candidate for each cell that reaches the threshold, and return their number.
+
+    The input was turned anticlockwise by `turn` quarters.
+    """
+    count = 0
+    for index in range(len(grids)):
+        grid, stride = space.maps[grids[index, 0]], grids[index, 1]
+        for cell in range(grid.rows * grid.columns):
+            first = grid.start + cell * grid.channels
+            if space.outputs[first + SCORE] < threshold:
+                continue
+            values = space.outputs[first:]
+            width, height = stride * np.exp(min(values[LOG_WIDTH], 5)), stride * np.exp(min(values[LOG_HEIGHT], 5))
+            x = (cell % grid.columns + 0.5 + values[CENTRE_X]) * stride
+            y = (cell // grid.columns + 0.5 + values[CENTRE_Y]) * stride
+            x, y = ((x, y), (band.columns - y, x), (band.columns - x, band.rows - y), (y, band.rows - x))[turn]
+            x, y = x + band.left, y + band.top
+            if band.least_height <= height <= band.most_height and width > 1 and band.first_y <= y < band.last_y:
+                table[count, 0], table[count, 1] = (x - width / 2) / band.scale, (y - height / 2) / band.scale
+                table[count, 2], table[count, 3] = (x + width / 2) / band.scale, (y + height / 2) / band.scale
+                table[count, MERIT] = values[SCORE]
+                table[count, ROLL] = np.arctan2(values[SINE], values[COSINE]) + turn * QUARTER
+                count += 1
+    return count
