@@ -116,6 +116,7 @@ def test_paths_as_tools_write_them(prefix):
 
 def test_an_image_that_could_be_either_of_two_is_an_error():
     picture("set/other/a.jpg")
+    picture("set/other/b.jpg")
     assert read_dataset(coco("D:\\other\\"), "sign")[0].image.samefile("set/other/a.jpg")
     with pytest.raises(DataError, match=r"labels\.json: the image a\.jpg may be .* or "):
         read_dataset(coco(""), "sign")
@@ -132,6 +133,12 @@ def test_spellings_of_a_class_are_one_and_a_box_without_any_is_ignored():
     rows = "".join(f"images/a.jpg,{name},{x},0,9,9\n" for x, name in enumerate(["sign", "Sign.", "car", ""]))
     (example,) = read_dataset(write("set/a.csv", f"file,label,x,y,w,h\n{rows}"), "sign")
     assert (example.boxes[:, 0].tolist(), example.ignored.tolist()) == ([0, 1, 3], [False, False, True])
+
+
+def test_thousands_grouped_by_a_space():
+    picture("set/wide.jpg", (2000, 100))
+    (example,) = read_dataset(write("set/a.csv", "file;x;y;w;h\nwide.jpg;1\u00a0024,5;0;9;9\n"))
+    assert example.boxes.tolist() == [[1024.5, 0, 1033.5, 9]]
 
 
 def test_several_classes_are_listed():
@@ -188,6 +195,7 @@ def test_an_image_listed_twice_keeps_all_its_boxes():
         ("file,x,y,w,h\nimages/a.jpg,1,2,wide,4", "line 2: .*'wide'"),
         ("file;x;y;w;h\nimages/a.jpg;1,024;2;3;4", "line 2: .*decimals or thousands"),
         ("file;x;y;w;h\nimages/a.jpg;1.024;2;3;4", "line 2: .*decimals or thousands"),
+        ("file,x,y,w,h\nimages/a.jpg,1,2,,4", "line 2: expected a number, not an empty cell"),
         ("images/a.jpg 2 1 2 3 4", "line 1: 2 boxes need 8 numbers, not 4"),
         ("images/c.jpg 1 1 2 3 4", "c.jpg is not in"),
         ("name,age\nAda,36", "line 1: expected a CSV header"),

@@ -1,14 +1,20 @@
 """COCO JSON: annotations, and a detector's results."""
 
+import filecmp
 import json
+import os
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from facesieve.datasets.classes import spelling
 from facesieve.datasets.entries import Box, corners, entry
 from facesieve.datasets.example import Example
+from facesieve.datasets.layout import folded
+from facesieve.datasets.paths import are_different_splits, as_path, shared_ending
 from facesieve.detections import Detections
 from facesieve.errors import blaming
 from facesieve.files import PathLike
@@ -24,58 +30,114 @@ def read_coco(path: PathLike) -> list[Example]:
 
 
 def parse_coco(document: Any, folder: Path) -> list[Example]:
-    names = {category["id"]: str(category["name"]) for category in document.get("categories", ())}
-    boxes: dict[Any, list[Box]] = {image["id"]: [] for image in document["images"]}
+    names = _by_id(document.get("categories") or (), "name", "category")
+    boxes: dict[str, list[Box]] = {key: [] for key in _by_id(document["images"], "file_name", "image")}
     for tags in document["annotations"]:
-        if tags["image_id"] not in boxes:
+        if _id(tags["image_id"]) not in boxes:
             raise ValueError(f"a box is on image {tags['image_id']!r}, which is not listed")
-        label = names.get(tags.get("category_id"), str(tags.get("category_id", "")))
+        category = _id(tags.get("category_id"))
         marks = np.array(tags.get("keypoints") or (), float).reshape(-1, 3)
-        ignored = any(int(tags.get(key) or 0) for key in ("iscrowd", "ignore"))
+        ignored, crowd = (bool(int(tags.get(key) or 0)) for key in ("ignore", "iscrowd"))
         keypoints = np.where(marks[:, 2:] > 0, marks[:, :2], np.nan).tolist()
-        boxes[tags["image_id"]].append(Box(corners(*tags["bbox"]), label, ignored, keypoints, tags))
-    return [entry(folder, image["file_name"], boxes[image["id"]], **image) for image in document["images"]]
+        box = Box(corners(*tags["bbox"]), names.get(category, category), ignored, keypoints, tags, crowd)
+        boxes[_id(tags["image_id"])].append(box)
+    classes = {_id(box.get("category_id")) for box in document["annotations"]} - {""}
+    return [
+        entry(folder, image["file_name"], boxes[_id(image["id"])], **image | {"category_ids": classes})
+        for image in document["images"]
+    ]
+
+
+def _id(value: Any) -> str:
+    """The same for 7, 7.0 and "7", which tools mix within a file."""
+    return "" if value is None else str(value).removesuffix(".0")
+
+
+def _by_id(items: Any, field: str, kind: str) -> dict[str, str]:
+    values: dict[str, str] = {}
+    for item in items:
+        value = "" if item[field] is None else str(item[field])
+        if (first := values.setdefault(_id(item["id"]), value)) != value:
+            raise ValueError(f"the {kind} id {item['id']!r} is given to both {first} and {value}")
+    return values
 
 
 def read_coco_results(path: PathLike, examples: Sequence[Example]) -> list[Detections]:
     """A detector's results, for each example.
 
     The file is COCO's list of results, whose ids are the annotations'; or a whole COCO file with scores,
-    whose images are matched by name. Where results have several classes, the examples' own is used.
+    whose images and classes are matched by name. Where results have several classes, the examples' own is used.
     """
     with blaming(path):
         document = json.loads(Path(path).read_bytes())
-        results = document["annotations"] if isinstance(document, dict) else document
-        index_of = {str(key): index for key, index in _match_images(document, examples).items()}
-        if len({result.get("category_id") for result in results}) > 1:
-            wanted = {tags.get("category_id") for example in examples for tags in example.box_tags}
-            if None in wanted:
-                raise ValueError("results of several classes need COCO annotations, to tell which is which")
-            results = [result for result in results if result.get("category_id") in wanted]
+        if isinstance(document, dict):
+            written = _by_id(document["images"], "file_name", "image")
+            results, indices = document["annotations"], _indices_by_name(written, examples)
+            categories = _by_id(document.get("categories") or (), "name", "category")
+        else:
+            written, results, indices, categories = {}, document, _indices_by_id(examples), {}
         rows: list[list[Any]] = [[] for _ in examples]
-        for result in results:
-            if str(result["image_id"]) not in index_of:
-                raise ValueError(f"a result is on image {result['image_id']!r}, which is not in the data set")
-            rows[index_of[str(result["image_id"])]].append((*corners(*result["bbox"]), float(result["score"])))
+        for result in _of_one_class(results, categories, examples):
+            key = _id(result["image_id"])
+            options, name = indices.get(key, []), written.get(key, result["image_id"])
+            if not options:
+                raise ValueError(f"a result is on image {name!r}, which is not in the data set")
+            if len(options) > 1:
+                raise ValueError(f"image {name!r} may be {examples[options[0]].image} or {examples[options[1]].image}")
+            rows[options[0]].append((*corners(*result["bbox"]), float(result["score"])))
         tables = [np.array(found, np.float32).reshape(-1, 5) for found in rows]
         if not all(np.isfinite(table).all() for table in tables):
             raise ValueError("a box or a score is not a finite number")
         return [Detections(table[:, :4], table[:, 4])[np.argsort(-table[:, 4], kind="stable")] for table in tables]
 
 
-def _match_images(document: Any, examples: Sequence[Example]) -> dict[Any, int]:
-    paths = [Path(str(example.image)) for example in examples]
-    if not isinstance(document, dict):
-        return {e.tags.get("id", path.stem): i for i, (e, path) in enumerate(zip(examples, paths, strict=True))}
-    by_name: dict[str, list[int]] = {}
+def _of_one_class(results: list[Any], categories: dict[str, str], examples: Sequence[Example]) -> list[Any]:
+    """`categories` has the results' own names for their classes, if they have any."""
+    present = {_id(result.get("category_id")) for result in results}
+    # A detector of one class may number it anyhow, unless that number is a class of the annotations.
+    is_dataset_class = not categories and any(present & e.tags.get("category_ids", set()) for e in examples[:1])
+    if len(present) < 2 and not is_dataset_class:
+        return results
+    box_tags = [tags for example in examples for tags in example.box_tags]
+    if categories:
+        labels = {spelling(tags["label"]) for tags in box_tags}
+        wanted = {key for key, name in categories.items() if spelling(name) in labels}
+        if not wanted:
+            raise ValueError(f"none of its classes is the one to measure: {', '.join(categories.values())}")
+    else:
+        wanted = {_id(tags.get("category_id")) for tags in box_tags} - {""}
+        if not wanted:
+            raise ValueError("results of several classes need COCO annotations, to tell which is which")
+        if present.isdisjoint(wanted):
+            raise ValueError(f"no result has the category_id {min(wanted)}, which is the class to measure")
+    return [result for result in results if _id(result.get("category_id")) in wanted]
+
+
+def _indices_by_id(examples: Sequence[Example]) -> dict[str, list[int]]:
+    indices = defaultdict(list)
+    for index, example in enumerate(examples):
+        indices[_id(example.tags.get("id", Path(str(example.image)).stem))].append(index)
+    return indices
+
+
+def _indices_by_name(written: dict[str, str], examples: Sequence[Example]) -> dict[str, list[int]]:
+    """For each image id of the results, the examples whose paths end most like its own."""
+    paths = [Path(os.path.abspath(str(example.image))) for example in examples]
+    by_name = defaultdict(list)
     for index, path in enumerate(paths):
-        by_name.setdefault(path.name, []).append(index)
-    matched = {}
-    for image in document["images"]:
-        written = Path(image["file_name"].replace("\\", "/"))
-        options = by_name.get(written.name, [])
-        if len(options) > 1:
-            options = [index for index in options if paths[index].resolve().match(str(written))]
-        if len(options) == 1:
-            matched[image["id"]] = options[0]
-    return matched
+        by_name[folded(path.name)].append(index)
+    indices, owners = {}, dict[int, str]()
+    for key, name in written.items():
+        path = as_path(name)
+        options = [index for index in by_name[folded(path.name)] if not _is_another_image(path, paths[index])]
+        longest = max((shared_ending(path, paths[index]) for index in options), default=0)
+        indices[key] = [index for index in options if shared_ending(path, paths[index]) == longest]
+        if len(indices[key]) == 1 and (owner := owners.setdefault(indices[key][0], name)) != name:
+            raise ValueError(f"the image {paths[indices[key][0]]} may be {owner} or {name}")
+    return indices
+
+
+def _is_another_image(written: Path, image: Path) -> bool:
+    if len(written.parts) > 1 and os.path.isfile(written):
+        return not filecmp.cmp(written, image, shallow=False)
+    return are_different_splits(written.parent, image.parent)

@@ -16,8 +16,9 @@ def parse_labelme(document: Any, path: Path) -> list[Example]:
         if kind == "circle":
             points = points[0] + np.linalg.norm(points[1] - points[0]) * np.array([[-1], [1]])
         if kind not in ("point", "points", "line", "linestrip"):
-            flags, label = shape | (shape.get("flags") or {}), str(shape["label"])
-            ignored = label == "__ignore__" or any(flags.get(key) for key in ("ignore", "difficult", "iscrowd"))
-            boxes.append(Box([*points.min(0), *points.max(0)], "" if label == "__ignore__" else label, ignored))
+            flags, label = shape | (shape.get("flags") or {}), "" if shape["label"] is None else str(shape["label"])
+            ignored = label == "__ignore__" or any(flags.get(key) for key in ("ignore", "difficult"))
+            name = "" if label == "__ignore__" else label
+            boxes.append(Box([*points.min(0), *points.max(0)], name, ignored, crowd=bool(flags.get("iscrowd"))))
     size = {"width": document.get("imageWidth"), "height": document.get("imageHeight")}
-    return [entry(path.parent, document["imagePath"], boxes, twin=path.stem, **size)]
+    return [entry(path.parent, document["imagePath"], boxes, per_image=True, **size)]

@@ -1,10 +1,18 @@
 """Pascal VOC, a file for each image, and dlib's imglab, a file for all."""
 
+import re
 from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from facesieve.datasets.entries import Box, corners, entry
 from facesieve.datasets.example import Example
+
+_DLIB_START = re.compile(rb"<\?xml version=.1\.0. encoding=.ISO-8859-1.\?>\s*(<\?[^>]*>\s*)?<dataset>")
+_DLIB_TEXT = re.compile(
+    r"(?<=<image file=').*?(?='\s+\w+=|'\s*/?>)|(?<=<label>).*?(?=</label>)"
+    r"|(?<=<name>).*?(?=</name>)|(?<=<comment>)(?s:.*?)(?=</comment>)"
+)
+_BARE_AMPERSAND = re.compile(r"&(?!(amp|lt|gt|apos|quot|#\d+|#x[\da-fA-F]+);)")
 
 
 def parse_voc(root: Element, path: Path) -> list[Example]:
@@ -14,7 +22,7 @@ def parse_voc(root: Element, path: Path) -> list[Example]:
         boxes.append(Box(sides, item.findtext("name", ""), _is_set(item.findtext("difficult"))))
     size = {side: float(root.findtext(f"size/{side}", "").strip() or 0) for side in ("width", "height")}
     written = root.findtext("filename", "").strip() or path.stem
-    return [entry(path.parent, written, boxes, twin=path.stem, **size)]
+    return [entry(path.parent, written, boxes, per_image=True, **size)]
 
 
 def parse_imglab(root: Element, path: Path) -> list[Example]:
@@ -28,8 +36,20 @@ def parse_imglab(root: Element, path: Path) -> list[Example]:
             sides = corners(*(box.attrib[key] for key in ("left", "top", "width", "height")))
             ignored = _is_set(box.get("ignore")) or _is_set(box.get("difficult"))
             boxes.append(Box(sides, box.findtext("label", ""), ignored, keypoints))
-        examples.append(entry(path.parent, image.attrib["file"], boxes, stored=True))
+        size = {side: float(image.get(side) or 0) for side in ("width", "height")}
+        examples.append(entry(path.parent, image.attrib["file"], boxes, stored=True, **size))
     return examples
+
+
+def is_written_by_dlib(content: bytes) -> bool:
+    """dlib always declares ISO-8859-1, but copies names as they are: in UTF-8, and with nothing escaped."""
+    return bool(_DLIB_START.search(content[:1000]))
+
+
+def as_valid_xml(text: str) -> str:
+    """Escape the names and labels in a file that dlib wrote."""
+    text = _BARE_AMPERSAND.sub("&amp;", text)
+    return _DLIB_TEXT.sub(lambda found: found[0].replace("<", "&lt;").replace("'", "&apos;"), text)
 
 
 def _text(element: Element, path: str) -> str:

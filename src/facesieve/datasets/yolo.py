@@ -1,67 +1,195 @@
-"""YOLO: a data.yaml that names the images, and a text file of boxes for each."""
+"""YOLO: a text file of boxes for each image, and usually a data.yaml that names the images and the classes."""
 
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
+import yaml
 
-from facesieve.collection.inputs import find_images
-from facesieve.datasets.entries import Box, entry, read_text
+from facesieve.datasets.entries import Box, located_entry, read_text
 from facesieve.datasets.example import Example
-from facesieve.datasets.paths import endings
-from facesieve.errors import blaming
+from facesieve.datasets.layout import IMAGE_FOLDERS, check_one_split, files_under, folded, splits_in, subfolders
+from facesieve.datasets.paths import Reference, as_path, locate_images, shared_start
+from facesieve.errors import DataError, blaming
+
+_NAME_FILES = "classes.txt", "obj.names", "classes.names"
+_LARGEST_COORDINATE = 1.5
 
 
-def parse_yolo(document: Any, path: Path, *, for_testing: bool) -> list[Example]:
-    """Training uses the `train` images, and testing the `val` ones if there are any."""
-    names = document["names"]
-    names = {int(k): str(v) for k, v in (names.items() if isinstance(names, dict) else enumerate(names))}
-    sources = (for_testing and document.get("val")) or document["train"]
-    images = []
-    for source in [sources] if isinstance(sources, str) else sources:
-        found = _locate(
-            path.parent, Path(str(document.get("path") or "").replace("\\", "/"), source.replace("\\", "/"))
-        )
-        if found.is_dir():
-            images += [image.path for image in find_images([found])]
-        else:
-            lines = (line.strip().replace("\\", "/") for line in read_text(found).splitlines())
-            images += [_locate(found.parent, Path(line)) for line in lines if line]
-    points = document.get("kpt_shape") or (0, 2)
-    return [entry(Path(), str(image), _read_boxes(image, names, *points), relative=True) for image in images]
+@dataclass(frozen=True)
+class _Schema:
+    """What the numbers in a label file mean."""
+
+    names: dict[int, str] | None = None  # None allows any class.
+    keypoints: int = 0
+    values_per_keypoint: int = 2
+
+    @classmethod
+    def of(cls, document: Any) -> Self:
+        names = document.get("names")
+        if not names and document.get("nc"):
+            names = [_default_name(number) for number in range(int(document["nc"]))]
+        if not isinstance(names, list | dict):
+            raise ValueError("expected 'names', as a list or a mapping, or 'nc'")
+        numbered = names.items() if isinstance(names, dict) else enumerate(names)
+        return cls({int(number): str(name) for number, name in numbered}, *map(int, document.get("kpt_shape") or ()))
+
+    def name(self, number: float) -> str:
+        if number < 0 or not number.is_integer() or (self.names and number not in self.names):
+            raise ValueError(f"class {number:g} is not among the names")
+        return self.names[int(number)] if self.names else _default_name(int(number))
 
 
-def _locate(folder: Path, written: Path) -> Path:
-    """Exporters write `../train/images` for `train/images`, or paths of the computer that they ran on."""
-    options = [folder / ending for ending in endings(written) if ending.parts[0] != ".."] + [folder / written]
-    if (found := next((option for option in options if option.exists()), None)) is None:
-        raise ValueError(f"{written} is not found")
+def _default_name(number: int) -> str:
+    """As Ultralytics names it."""
+    return f"class_{number}"
+
+
+def is_yolo_yaml(text: str) -> bool:
+    return bool(re.search(r"""^[ \t]*['"]?(names|nc|train)['"]?\s*:""", text, re.MULTILINE))
+
+
+def data_yamls(folder: Path) -> list[Path]:
+    """The YAML files in the folder that describe a data set, and not a model or a run."""
+    found = []
+    for file in sorted(folder.glob("[!.]*")):
+        if file.suffix.lower() in (".yaml", ".yml"):
+            with blaming(file):
+                document = yaml.safe_load(read_text(file))
+            if isinstance(document, dict) and {"names", "nc"} & set(document) and _splits(document):
+                found.append(file)
     return found
 
 
-def _read_boxes(image: Path, names: dict[int, str], points: int, per_point: int) -> list[Box]:
-    parts = list(image.with_suffix(".txt").parts)
-    if "images" in parts:
-        parts[len(parts) - 1 - parts[::-1].index("images")] = "labels"
-    file = next((f for f in (Path(*parts), image.with_suffix(".txt")) if f.is_file()), None)
+def parse_yolo(text: str, path: Path, *, for_testing: bool) -> list[Example]:
+    """Training uses the `train` images, and testing the `val` ones."""
+    document = yaml.safe_load(text)
+    schema, splits = _Schema.of(document), _splits(document)
+    split = "val" if for_testing else "train"
+    if split not in splits:
+        raise ValueError(f"it has no '{split}' images; add them, or give their folder in place of this file")
+    written = [source for sources in splits.values() for source in sources]
+    # Folders that all the splits lie under may be another computer's. The rest tell the splits apart.
+    shared = shared_start([source.parent.parts for source in written])
+    roots = _roots(path.parent, as_path(document["path"])) if document.get("path") else [path.parent]
+    # One root serves every split, so that a missing split is not taken from another.
+    fitting = (r for dropped in (0, shared) for r in roots if any(_find_source(r, s, dropped) for s in written))
+    root = next(fitting, roots[0])
+    images = []
+    for source in splits[split]:
+        if not (found := _find_source(root, source, shared)):
+            raise ValueError(f"the '{split}' images are not at {root / source}")
+        images += files_under(found)[0] if found.is_dir() else _listed_images(found)
+    return _read_labels(images, schema, path)
+
+
+def read_yolo_folder(folder: Path) -> list[Example] | None:
+    """A folder with `images` and `labels`, or of images that have label files. None if it is neither."""
+    images = [image for inner in subfolders(folder, IMAGE_FOLDERS) or [folder] for image in files_under(inner)[0]]
+    has_labels = any(os.path.isfile(file) for image in images for file in _label_files(image))
+    if not has_labels and not (images and subfolders(folder, {"labels"})):
+        return None
+    check_one_split(folder, images)
+    return _read_labels(images, _find_schema(folder, images[0]), folder)
+
+
+def _splits(document: Any) -> dict[str, list[Path]]:
+    stated = {split: document.get(split) for split in ("train", "val", "test")}
+    stated["val"] = stated["val"] or document.get("validation")
+    return {
+        split: [as_path(source) for source in (sources if isinstance(sources, list) else [sources])]
+        for split, sources in stated.items()
+        if sources
+    }
+
+
+def _roots(folder: Path, written: Path) -> list[Path]:
+    """Where `path` may point, in Ultralytics' order: from the working folder, then from its `datasets`."""
+    stated = [written, "datasets" / written, folder / written]
+    # A data set that was moved still has its old `path`, and now lies beside the file.
+    moved = [folder.joinpath(*written.parts[start:]) for start in range(1, len(written.parts))] + [folder]
+    return [root for root in stated if os.path.isdir(root)] or [root for root in moved if os.path.isdir(root)]
+
+
+def _find_source(root: Path, written: Path, droppable: int) -> Path | None:
+    """As written, or else less some leading folders: Roboflow writes `../train/images` for `train/images`."""
+    droppable = max(droppable, written.parts[:1] == ("..",))
+    options = (root.joinpath(*written.parts[start:]) for start in range(droppable + 1))
+    return next((option for option in options if os.path.exists(option)), None)
+
+
+def _listed_images(file: Path) -> list[Path]:
     with blaming(file):
-        lines = read_text(file).splitlines() if file else []
+        references = [Reference(file, as_path(line.strip())) for line in read_text(file).splitlines() if line.strip()]
+    return [
+        image if isinstance(image, Path) else reference.stated for reference, image in locate_images(references).items()
+    ]
+
+
+def _find_schema(folder: Path, image: Path) -> _Schema:
+    """From a list of names with the labels, or the data.yaml of the set that the folder is a split of."""
+    for place in (folder, *(file.parent for file in _label_files(image))):
+        for file in filter(os.path.isfile, (place / name for name in _NAME_FILES)):
+            with blaming(file):
+                return _Schema(dict(enumerate(read_text(file).strip().splitlines())))
+    root = Path(os.path.abspath(folder))
+    while root.name and (splits_in(root.name) or folded(root.name) in IMAGE_FOLDERS):
+        root = root.parent
+        schemas = []
+        for file in data_yamls(root):
+            with blaming(file):
+                schemas.append(_Schema.of(yaml.safe_load(read_text(file))))
+        if any(schema != schemas[0] for schema in schemas):
+            raise DataError(f"{folder}: the YAML files in {root} name different classes; give one of them")
+        if schemas:
+            return schemas[0]
+    return _Schema()
+
+
+def _label_files(image: Path) -> list[Path]:
+    """Where an image's labels may be: under `labels` in place of the nearest `images`, or else beside it."""
+    beside = Path(os.path.abspath(image)).with_suffix(".txt")
+    for folder in beside.parents:
+        if folded(folder.name) in IMAGE_FOLDERS:
+            labels = folder.with_name("Labels" if folder.name == "Images" else "labels")
+            return [labels / beside.relative_to(folder), beside]
+    return [beside]
+
+
+def _read_labels(images: Sequence[Path], schema: _Schema, source: Path) -> list[Example]:
+    """An image without a label file has no objects."""
+    files = [next(filter(os.path.isfile, _label_files(image)), None) for image in images]
+    if images and not any(files):
+        sought = " or ".join(map(str, _label_files(images[0])))
+        raise DataError(f"{source}: no image has labels; those of {images[0].name} were sought at {sought}")
+    return [
+        located_entry(image, _read_boxes(file, schema) if file else [], relative=True)
+        for image, file in zip(images, files, strict=True)
+    ]
+
+
+def _read_boxes(file: Path, schema: _Schema) -> list[Box]:
+    with blaming(file):
+        lines = read_text(file).splitlines()
     boxes = []
     for number, line in enumerate(lines, 1):
         with blaming(f"{file}, line {number}"):
             if line.strip():
-                boxes.append(_parse_line(np.array(line.split(), float), names, points, per_point))
+                boxes.append(_parse_line(np.array(line.split(), float), schema))
     return boxes
 
 
-def _parse_line(values: Any, names: dict[int, str], points: int, per_point: int) -> Box:
-    if values[0] not in names:
-        raise ValueError(f"class {values[0]:g} is not among the names")
-    label, values = names[values[0]], values[1:]
-    if len(values) == 4 + points * per_point:
-        marks = values[4:].reshape(points, per_point)
+def _parse_line(values: Any, schema: _Schema) -> Box:
+    label, values = schema.name(float(values[0])), values[1:]
+    if len(values) == 4 + schema.keypoints * schema.values_per_keypoint:
+        marks = values[4:].reshape(schema.keypoints, schema.values_per_keypoint)
         keypoints = np.where(marks[:, -1:] > 0, marks[:, :2], np.nan).tolist()
         return Box([*(values[:2] - values[2:4] / 2), *(values[:2] + values[2:4] / 2)], label, False, keypoints)
-    if len(values) < 6 or len(values) % 2:
-        raise ValueError("expected a class and then a box's centre, width and height, or a polygon")
+    # Keypoints without their `kpt_shape` would pass for a polygon, but for their visibility flags of 2.
+    if len(values) < 6 or len(values) % 2 or values.max() > _LARGEST_COORDINATE:
+        raise ValueError("expected a class and then a box's centre, width and height, or a polygon, from 0 to 1")
     return Box([*values.reshape(-1, 2).min(0), *values.reshape(-1, 2).max(0)], label)
