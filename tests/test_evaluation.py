@@ -1,13 +1,18 @@
 import importlib.util
 import json
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from builders import detections
+from PIL import Image
+from pycocotools.coco import COCO
+from pycocotools.cocoeval import COCOeval
 
 import facesieve
-from facesieve.datasets.coco import read_coco
+from facesieve.datasets import read_dataset
+from facesieve.datasets.coco import read_coco, read_coco_results
 from facesieve.datasets.example import Example
 from facesieve.evaluation import evaluate, match, summarise
 
@@ -27,6 +32,59 @@ def test_a_worked_example():
 def test_nothing_labelled_and_nothing_found():
     summary = summarise([Example.of(BLANK)], [detections([], [])])
     assert (summary.objects, summary.ap35, summary.median_landmark_error) == (0, 0, None)
+
+
+def write_coco(folder, boxes, crowds):
+    """One image, with boxes as x, y, width, height."""
+    Image.new("L", (300, 300)).save(folder / "a.png")
+    annotations = [
+        {"id": n, "image_id": 1, "category_id": 1, "bbox": box, "area": box[2] * box[3], "iscrowd": int(crowd)}
+        for n, (box, crowd) in enumerate(zip(boxes, crowds, strict=True), 1)
+    ]
+    images, categories = [{"id": 1, "file_name": "a.png"}], [{"id": 1, "name": "bird"}]
+    file = folder / "annotations.json"
+    file.write_text(json.dumps({"info": {}, "images": images, "annotations": annotations, "categories": categories}))
+    return file
+
+
+def test_detections_inside_a_crowd_count_only_in_the_face_benchmarks(tmp_path):
+    file = write_coco(tmp_path, [[0, 0, 20, 20], [100, 100, 200, 200]], [False, True])
+    found = [detections([[x, x, x + 20, x + 20] for x in (110, 150, 190, 0)], [0.9, 0.8, 0.7, 0.6])]
+    assert summarise(read_dataset(file), found).ap50 == 1
+    assert summarise(read_coco(file), found).ap50 == 0.25
+
+
+@pytest.mark.parametrize("min_iou", [0.35, 0.5])
+def test_users_data_is_matched_as_pycocotools_matches_it(tmp_path, rng, min_iou):
+    crowds = np.arange(40) % 10 == 0
+    boxes = np.c_[rng.uniform(0, 150, (40, 2)), rng.uniform(30, 50, (40, 2)) * (1 + crowds[:, None])]
+    guesses = boxes[rng.integers(40, size=100)] + rng.normal(0, 5, (100, 4))
+    results = [{"image_id": 1, "category_id": 1, "bbox": box, "score": rng.random()} for box in guesses.tolist()]
+    file = write_coco(tmp_path, boxes.tolist(), crowds)
+    (tmp_path / "results.json").write_text(json.dumps(results))
+    examples = read_dataset(file)
+    ours = match(examples, read_coco_results(tmp_path / "results.json", examples), min_iou)
+
+    truth = COCO(file)
+    scorer = COCOeval(truth, truth.loadRes(results), "bbox")
+    scorer.params.iouThrs = [min_iou]
+    scorer.evaluate()
+    theirs = scorer.evalImgs[0]
+    counted = ~theirs["dtIgnore"][0]
+    ids = np.flatnonzero(~crowds) + 1
+    assert 0 < ours.hits.sum() < counted.sum() < 100
+    assert np.where(ours.hits, ids[ours.objects], 0).tolist() == theirs["dtMatches"][0, counted].tolist()
+
+
+def test_a_detector_is_given_the_image_itself():
+    image, seen = np.zeros((9, 9, 3), np.uint8), []
+
+    def detect(given, threshold):
+        seen.append(given)
+        return detections([], [])
+
+    evaluate(SimpleNamespace(detect=detect), [Example.of(image)])
+    assert seen[0] is image
 
 
 @pytest.mark.parametrize("name", ["val/wider", "val/fairface", "test/cmu"])

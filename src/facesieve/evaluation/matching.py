@@ -1,6 +1,6 @@
 """Matching detections to labelled objects, and the curves that follow from it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,7 @@ from facesieve.arrays import Array, Ints, Mask
 from facesieve.datasets.example import Example
 from facesieve.detections import Detections
 from facesieve.errors import DataError
-from facesieve.geometry import ious
+from facesieve.geometry import intersections, ious, sizes
 
 MIN_IOU = 0.35
 """Lenient, so that detectors with square, tall and tight boxes are judged alike."""
@@ -54,25 +54,59 @@ class Matches:
 
 
 def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou: float = MIN_IOU) -> Matches:
-    """Best first, each detection goes to the box that it overlaps most; a second on one object is false."""
+    """Best first, each detection finds an object, is false, or falls on an ignored region and is left out.
+
+    Examples whose tag `matching` is "coco", as all from `read_dataset` are, follow pycocotools.
+    Others follow Pascal VOC, as the face benchmarks do.
+    """
     if len(examples) != len(detections):
         raise DataError(f"expected detections for {len(examples)} images, not {len(detections)}")
     rows, first = [], 0
     for image, (example, found) in enumerate(zip(examples, detections, strict=True)):
         numbers = first + np.cumsum(~example.ignored) - 1
-        overlaps = ious(found.xyxy.astype(float), example.boxes)
-        claimed = set()
-        for index in np.lexsort((*found.xyxy.T[::-1], -found.confidence)):
-            number = FALSE
-            if overlaps[index].max(initial=0) >= min_iou:
-                box = overlaps[index].argmax()
-                if example.ignored[box]:
-                    continue
-                number = FALSE if box in claimed else numbers[box]
-                claimed.add(box)
-            rows.append((found.confidence[index], number, image, index))
+        assign = _assign_as_coco if example.tags.get("matching") == "coco" else _assign_as_voc
+        order = np.lexsort((*found.xyxy.T[::-1], -found.confidence))
+        for index, box in zip(order, assign(found.xyxy[order].astype(float), example, min_iou), strict=True):
+            if box is None:
+                rows.append((found.confidence[index], FALSE, image, index))
+            elif not example.ignored[box]:
+                rows.append((found.confidence[index], numbers[box], image, index))
         first += int((~example.ignored).sum())
     table = np.array(rows, float).reshape(-1, 4)
     table = table[np.lexsort((table[:, 1] != FALSE, -table[:, 0]))]  # A tie counts against the detector.
     objects, images, indices = table[:, 1:].T.astype(np.int64)
     return Matches(table[:, 0], objects, images, indices, first)
+
+
+def _assign_as_voc(found: Array, example: Example, min_iou: float) -> Iterator[int | None]:
+    """Each detection's box, or None: the one that it overlaps most, unless that object is already found."""
+    is_free = np.ones(len(example.boxes), bool)
+    for overlaps in ious(found, example.boxes):
+        box = _best(overlaps, overlaps >= min_iou)
+        if box is None or not is_free[box]:
+            yield None
+        else:
+            is_free[box] = example.ignored[box]
+            yield box
+
+
+def _assign_as_coco(found: Array, example: Example, min_iou: float) -> Iterator[int | None]:
+    """Each detection's box, or None: the best of the objects not yet found, or else an ignored region."""
+    table = ious(found, example.boxes)
+    # A crowd holds many objects, so what counts is how much of the detection lies inside it.
+    crowds = [box for box, tags in enumerate(example.box_tags) if tags.get("crowd")]
+    areas = np.maximum(sizes(found).prod(1, keepdims=True), 1e-12)
+    table[:, crowds] = intersections(found, example.boxes[crowds]) / areas
+    is_free = ~example.ignored
+    for overlaps in table:
+        is_close = overlaps >= min_iou
+        box = _best(overlaps, is_close & is_free)
+        if box is None:
+            yield _best(overlaps, is_close & example.ignored)
+        else:
+            is_free[box] = False
+            yield box
+
+
+def _best(overlaps: Array, allowed: Mask) -> int | None:
+    return int(np.where(allowed, overlaps, -1).argmax()) if allowed.any() else None
