@@ -5,9 +5,10 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from facesieve import Detections
-from facesieve.classifiers.network import Layer, Network
 from facesieve.classifiers.sieve import Sieve
 from facesieve.datasets.example import Example
+from facesieve.nn.layers import Layer
+from facesieve.nn.network import Network
 
 
 def random_sieve(rng, learners=16, rows=12, columns=12):

@@ -5,13 +5,13 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from builders import detections
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
 import facesieve
 from facesieve.geometry import ious
+from tests.builders import detections
 
 FACE = np.array([[98.0, 62, 191, 179]])  # In the `portrait` fixture.
 POINTS = np.array([[123, 101], [167, 104], [144, 127], [122, 140], [165, 143]])

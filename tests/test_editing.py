@@ -5,12 +5,12 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builders import detections
 from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 
 import facesieve
 from facesieve.editing import BLUR_SEARCH, worth_covering
 from facesieve.images import read_gray
+from tests.builders import detections
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 FACE = np.s_[70:172, 105:185]  # In the `portrait` fixture.

@@ -11,8 +11,9 @@ from facesieve.detector import Detector
 from facesieve.drawing import draw
 from facesieve.editing import blur, crop
 from facesieve.errors import DataError, FacesieveError, ImageError, ModelError, OptionError
-from facesieve.loading import detect, load, train, warmup
+from facesieve.loading import load
 from facesieve.options import SearchOptions
+from facesieve.shortcuts import detect, train, warmup
 
 __version__ = "0.1.0"
 

@@ -12,10 +12,10 @@ from facesieve.cascade import Cascade
 from facesieve.detections import Detections
 from facesieve.files import PathLike
 from facesieve.images import ImageLike, Page, read_pages
-from facesieve.modelfile import write_part
+from facesieve.model.file import write_part
+from facesieve.model.parts import Part
 from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.options import EFFORTS, SMALLEST_SIZE, Effort, Rotation, SearchOptions, checked
-from facesieve.parts import Part
 from facesieve.scan.finishing import as_detections
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Window
@@ -44,7 +44,7 @@ class Detector(Part, kind="detector"):
     description: str = ""
     input: str = "gray"  # Or "rgb".
     other_shapes: tuple["Detector", ...] = ()  # Searched too, for objects that one window cannot fit.
-    roll_reach: float = 15  # Degrees to either side that a search covers; for any rotation, it is repeated.
+    covered_roll: float = 15  # Degrees to either side that a search covers; for any rotation, it is repeated.
     unusual_roll_penalty: float = 2  # See `RollPrior`.
 
     def check(self) -> None:
@@ -61,7 +61,7 @@ class Detector(Part, kind="detector"):
         self.require_number("confidence_offset", -1e6, 1e6)
         self.require_number("threshold", 0, 1)
         self.require_number("min_size", SMALLEST_SIZE, 1e6)
-        self.require_number("roll_reach", 5, 180)
+        self.require_number("covered_roll", 5, 180)
         self.require_number("unusual_roll_penalty", 0, 100)
         self.require(isinstance(self.landmark_names, tuple), "landmark_names must be a tuple")
         if self.other_shapes != ():
@@ -119,7 +119,7 @@ class Detector(Part, kind="detector"):
             cascade = Cascade(self.window, stages, tuple(self.stage_thresholds[index].tolist()), self.merge)
             if rotation == "any":
                 even, sure = ((odds - self.confidence_offset) / self.confidence_slope for odds in (0, _SURE_LOG_ODDS))
-                cascade = cascade.for_any_roll(self.roll_reach, RollPrior(even, sure, self.unusual_roll_penalty))
+                cascade = cascade.for_any_roll(self.covered_roll, RollPrior(even, sure, self.unusual_roll_penalty))
             self._cascades[effort, rotation] = cascade
         return self._cascades[effort, rotation]
 

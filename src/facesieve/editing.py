@@ -117,7 +117,7 @@ def _best_of_both(first: Detections, second: Detections) -> Detections:
     return Detections(**joined)[np.argsort(-joined["confidence"], kind="stable")]
 
 
-def blur_search(options: Mapping[str, Any]) -> dict[str, Any]:
+def blur_search(options: Mapping[str, Any]) -> Any:
     return BLUR_SEARCH | {name: value for name, value in options.items() if value is not None}
 
 

@@ -8,7 +8,7 @@ from facesieve.arrays import Array, Floats, Ints
 from facesieve.classifiers.scorer import PatchClassifier, Scorer
 from facesieve.classifiers.window_stage import GridStage, score_patches
 from facesieve.kernels.compiler import kernel
-from facesieve.parts import Part
+from facesieve.model.parts import Part
 from facesieve.scan.pyramid import HEIGHT, STRIDE, WIDTH, Layout, Pyramid, Window
 from facesieve.scan.windows import address_of, places_of
 

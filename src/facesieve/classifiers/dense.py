@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from facesieve.arrays import Array, Floats
-from facesieve.classifiers.outputs import CENTRE_X, CENTRE_Y, COSINE, LOG_HEIGHT, LOG_WIDTH, SCORE, SINE
+from facesieve.classifiers import outputs as output
 from facesieve.kernels.compiler import kernel
 from facesieve.nn.executor import Workspace, forward_on_threads, workspace
 from facesieve.nn.inputs import COLOUR_CHANNELS, lift_shadows
@@ -17,7 +17,7 @@ from facesieve.nn.network import SIZE_MULTIPLE, GridNetwork
 from facesieve.options import EFFORTS
 from facesieve.scan.pyramid import LARGEST_OBJECT, Levels, Pyramid, Window, raster_of
 from facesieve.scan.resample import Canvas, resample
-from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
+from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
 # Heights are in pixels of the network's input. It knows objects up to about 190; for larger ones, the image is
 # searched again at a quarter of the scale, and again, for as long as it could hold one.
@@ -100,9 +100,16 @@ class Dense(Stage, kind="dense"):
             for start in range(0, rows, band_rows):
                 stop = start + band_rows
                 top, bottom = max(start - halo, 0), min(stop + halo, rows)
-                own = start - margin if start else -math.inf, stop - margin if stop < rows else math.inf
                 yield _Band(
-                    scale, float(-margin), float(top - margin), columns, bottom - top, *map(float, own), *heights
+                    scale=scale,
+                    left=float(-margin),
+                    top=float(top - margin),
+                    columns=columns,
+                    rows=bottom - top,
+                    first_y=float(start - margin) if start else -math.inf,
+                    last_y=float(stop - margin) if stop < rows else math.inf,
+                    least_height=heights[0],
+                    most_height=heights[1],
                 )
             if largest * scale <= _LARGEST_HEIGHT:
                 return
@@ -113,7 +120,7 @@ class Dense(Stage, kind="dense"):
         program, workers = self.network.program, pyramid.workers
         space = workspace(program, 1, band.rows, band.columns)
         draw = functools.partial(_draw_input, pyramid.levels, band, space.activations)
-        workers.share(draw, band.rows, _PIXELS_PER_TASK // band.columns + 1)
+        workers.divide(draw, band.rows, _PIXELS_PER_TASK // band.columns + 1)
         upright = _input_of(space).copy() if self.turns > 1 else None
         for turn in range(self.turns):
             if upright is not None and turn:
@@ -161,18 +168,21 @@ def _read_grids(space: Workspace, grids: Array, band: _Band, turn: int, threshol
         grid, stride = space.maps[grids[index, 0]], grids[index, 1]
         for cell in range(grid.rows * grid.columns):
             first = grid.start + cell * grid.channels
-            if space.outputs[first + SCORE] < threshold:
+            if space.outputs[first + output.SCORE] < threshold:
                 continue
             values = space.outputs[first:]
-            width, height = stride * np.exp(min(values[LOG_WIDTH], 5)), stride * np.exp(min(values[LOG_HEIGHT], 5))
-            x = (cell % grid.columns + 0.5 + values[CENTRE_X]) * stride
-            y = (cell // grid.columns + 0.5 + values[CENTRE_Y]) * stride
+            width, height = (
+                stride * np.exp(min(values[output.LOG_WIDTH], 5)),
+                stride * np.exp(min(values[output.LOG_HEIGHT], 5)),
+            )
+            x = (cell % grid.columns + 0.5 + values[output.CENTRE_X]) * stride
+            y = (cell // grid.columns + 0.5 + values[output.CENTRE_Y]) * stride
             x, y = ((x, y), (band.columns - y, x), (band.columns - x, band.rows - y), (y, band.rows - x))[turn]
             x, y = x + band.left, y + band.top
             if band.least_height <= height <= band.most_height and width > 1 and band.first_y <= y < band.last_y:
                 table[count, 0], table[count, 1] = (x - width / 2) / band.scale, (y - height / 2) / band.scale
                 table[count, 2], table[count, 3] = (x + width / 2) / band.scale, (y + height / 2) / band.scale
-                table[count, MERIT] = values[SCORE]
-                table[count, ROLL] = np.arctan2(values[SINE], values[COSINE]) + turn * QUARTER
+                table[count, SCORE] = values[output.SCORE]
+                table[count, ROLL] = np.arctan2(values[output.SINE], values[output.COSINE]) + turn * QUARTER
                 count += 1
     return count

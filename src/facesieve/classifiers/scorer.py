@@ -7,7 +7,7 @@ import numpy as np
 from facesieve.arrays import Array, Bytes, Floats
 from facesieve.errors import OptionError
 from facesieve.features.base import Features
-from facesieve.parts import Part
+from facesieve.model.parts import Part
 
 CHUNK = 512
 """Windows scored at a time, so that their features stay in the cache."""

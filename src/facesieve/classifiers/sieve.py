@@ -25,7 +25,7 @@ from facesieve.kernels.simd import (
     where,
 )
 from facesieve.scan.pyramid import MARGIN, Layout, Pyramid, Window
-from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
+from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
 TESTS = 4
 """Comparisons in a learner; their bits index its table."""
@@ -120,7 +120,7 @@ class Sieve(Stage, kind="sieve"):
             share = bands[start:stop], places[start:stop], bounds[start:stop]
             return found[: _scan(pyramid.pixels, *share, tall, wide, *box, *weights, found)]
 
-        return Candidates(np.concatenate(pyramid.workers.share(scan, len(bands))))
+        return Candidates(np.concatenate(pyramid.workers.divide(scan, len(bands))))
 
 
 def window_cells(window: Window, context: int) -> tuple[int, int]:
@@ -221,7 +221,7 @@ def _scan(
                         found[count, 1] = (y - box_height / 2) / places[band, 2]
                         found[count, 2] = (x + box_width / 2) / places[band, 2]
                         found[count, 3] = (y + box_height / 2) / places[band, 2]
-                        found[count, MERIT], found[count, ROLL] = scores[origin + peak] / UNIT, turn * QUARTER
+                        found[count, SCORE], found[count, ROLL] = scores[origin + peak] / UNIT, turn * QUARTER
                         count += 1
     return count
 

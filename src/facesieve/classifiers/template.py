@@ -30,7 +30,7 @@ class Template(Refiner, kind="template"):
     box_height: float
     keypoints: int = 0
     thinning: MergeRule | None = None
-    carry: float = 0.0
+    previous_score_weight: float = 0.0
 
     def check(self) -> None:
         super().check()
@@ -62,5 +62,5 @@ class Template(Refiner, kind="template"):
                 patches = crops[: len(chunk) * height * width].reshape(-1, height, width)
                 outputs[first : first + len(chunk)] = self._multiply(self.features.transform(patches))
 
-        pyramid.workers.share(verify, len(candidates), _CHUNK)
+        pyramid.workers.divide(verify, len(candidates), _CHUNK)
         return outputs

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from facesieve.arrays import Floats
-from facesieve.classifiers.outputs import CENTRE_X, CENTRE_Y, KEYPOINTS, LOG_WIDTH, SCORE
+from facesieve.classifiers import outputs as output
 from facesieve.features.crops import crop_candidates
 from facesieve.kernels.compiler import kernel
 from facesieve.nn.executor import Workspace, forward, workspace
@@ -15,10 +15,10 @@ from facesieve.nn.network import Network
 from facesieve.options import EFFORTS
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Levels, Pyramid, Window
-from facesieve.scan.stage import MERIT, POINTS, QUARTER, ROLL, Candidates, Stage
+from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
 _BATCH = 8  # Crops in one pass. Their maps stay in the cache, and the last layers still fill a tile.
-_PIXELS_PER_SHARE = 64_000
+_PIXELS_PER_TASK = 64_000
 _NEGLIGIBLE_ROLL = 0.14  # Radians. A crop along the axes takes a fifth of the time.
 _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 
@@ -26,20 +26,20 @@ _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 class Refiner(Stage):
     """A later stage that looks at a crop around each candidate, and corrects its box as it scores it.
 
-    The new score is the crop's, plus `carry` times the score so far.
+    The new score is the crop's, plus `previous_score_weight` times the score so far.
     """
 
     box_height: float  # Of a candidate, in the crop.
     keypoints: int
     thinning: MergeRule | None  # Applied first, so that an object is not verified many times.
-    carry: float
+    previous_score_weight: float
     corrects_roll = False
 
     def check(self) -> None:
         self.require_number("box_height", 2, 256)
         self.require_number("keypoints", 0, 500, whole=True)
         self.require(isinstance(self.thinning, MergeRule | None), "thinning must be a merge rule")
-        self.require_number("carry", 0, 4)
+        self.require_number("previous_score_weight", 0, 4)
 
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(not first, "it cannot be the first stage")
@@ -60,7 +60,7 @@ class Refiner(Stage):
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
         passed = np.empty((len(candidates), POINTS + 2 * self.keypoints), np.float32)
-        rules = np.float32(self.carry), np.float32(threshold), self.corrects_roll
+        rules = np.float32(self.previous_score_weight), np.float32(threshold), self.corrects_roll
         return Candidates(passed[: _apply_outputs(candidates.table, self.outputs(pyramid, candidates), *rules, passed)])
 
 
@@ -76,7 +76,7 @@ class Verifier(Refiner, kind="verifier"):
     box_height: float
     keypoints: int = 0
     thinning: MergeRule | None = None
-    carry: float = 0.0
+    previous_score_weight: float = 0.0
     corrects_roll: bool = False
     doubtful: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
     effort: int = 1
@@ -85,7 +85,7 @@ class Verifier(Refiner, kind="verifier"):
         super().check()
         self.require_part("network", Network)
         self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
-        needed = KEYPOINTS + 2 * self.keypoints + self.corrects_roll
+        needed = output.KEYPOINTS + 2 * self.keypoints + self.corrects_roll
         self.require(needed <= self.network.outputs, "the network has too few outputs")
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
         ranges = np.array(self.doubtful, float).shape
@@ -119,7 +119,7 @@ class Verifier(Refiner, kind="verifier"):
             box_height = float(self.box_height)
             _run_network(pyramid.levels, table[start:stop], box_height, network.program, space, outputs[start:stop])
 
-        pyramid.workers.share(verify, len(table), _PIXELS_PER_SHARE // (network.width * network.height))
+        pyramid.workers.divide(verify, len(table), _PIXELS_PER_TASK // (network.width * network.height))
         return outputs
 
 
@@ -135,12 +135,17 @@ def encode_targets(candidates: Floats, boxes: Floats, keypoints: Floats) -> Floa
 
 @kernel
 def _apply_outputs(
-    table: Floats, outputs: Floats, carry: np.float32, threshold: np.float32, turns: bool, passed: Floats
+    table: Floats,
+    outputs: Floats,
+    previous_score_weight: np.float32,
+    threshold: np.float32,
+    turns: bool,
+    passed: Floats,
 ) -> int:
     """Write the corrected candidates that reach the threshold, and return their number."""
     count, coordinates = 0, passed.shape[1] - POINTS
     for i in range(len(table)):
-        score = outputs[i, SCORE] + carry * table[i, MERIT]
+        score = outputs[i, output.SCORE] + previous_score_weight * table[i, SCORE]
         if score < threshold:
             continue
         height = table[i, 3] - table[i, 1]
@@ -149,17 +154,17 @@ def _apply_outputs(
             centre = (table[i, axis] + table[i, axis + 2]) / 2
             by_x, by_y = (sine, cosine) if axis else (cosine, -sine)
             for k in range(0, coordinates, 2):
-                shift = by_x * outputs[i, KEYPOINTS + k] + by_y * outputs[i, KEYPOINTS + k + 1]
+                shift = by_x * outputs[i, output.KEYPOINTS + k] + by_y * outputs[i, output.KEYPOINTS + k + 1]
                 passed[count, POINTS + k + axis] = centre + shift
-            centre += by_x * _bounded(outputs[i, CENTRE_X]) + by_y * _bounded(outputs[i, CENTRE_Y])
-            size = height * np.exp(_bounded(outputs[i, LOG_WIDTH + axis]))
+            centre += by_x * _bounded(outputs[i, output.CENTRE_X]) + by_y * _bounded(outputs[i, output.CENTRE_Y])
+            size = height * np.exp(_bounded(outputs[i, output.LOG_WIDTH + axis]))
             passed[count, axis], passed[count, axis + 2] = centre - size / 2, centre + size / 2
         roll = table[i, ROLL]
         if turns:
-            roll += _bounded(outputs[i, KEYPOINTS + coordinates])
+            roll += _bounded(outputs[i, output.KEYPOINTS + coordinates])
             square = QUARTER * np.rint(roll / QUARTER)
             roll = square if abs(roll - square) < _NEGLIGIBLE_ROLL else roll
-        passed[count, MERIT], passed[count, ROLL] = score, roll
+        passed[count, SCORE], passed[count, ROLL] = score, roll
         count += 1
     return count
 

@@ -10,7 +10,7 @@ from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates, Stage
 from facesieve.scan.windows import boxes_of, count_strips, gather, windows_in_strip, windows_near
 
-_WINDOWS_PER_SHARE = 2000
+_WINDOWS_PER_TASK = 2000
 
 
 class GridStage(Stage):
@@ -45,7 +45,7 @@ class GridStage(Stage):
         def verify(start: int, stop: int) -> Candidates:
             return self.passing(pyramid, near[start:stop], threshold)
 
-        return Candidates.join(share(verify, len(near), _WINDOWS_PER_SHARE))
+        return Candidates.join(share(verify, len(near), _WINDOWS_PER_TASK))
 
 
 @dataclass(frozen=True, eq=False)

@@ -23,7 +23,8 @@ from facesieve.collection.outputs import OutputFolder
 from facesieve.collection.reviewed import read_reviewed
 from facesieve.editing import BLUR_MARGIN, BLUR_SEARCH, blur_search
 from facesieve.images import MAX_PIXELS
-from facesieve.loading import DEFAULT_MODEL, load
+from facesieve.loading import load
+from facesieve.model.shipped import DEFAULT_MODEL
 
 
 def blur(

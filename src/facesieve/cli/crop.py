@@ -23,7 +23,9 @@ from facesieve.collection.jobs import Cropping, run_job, try_outputs
 from facesieve.collection.outputs import OutputFolder
 from facesieve.editing import CROP_MARGIN
 from facesieve.images import MAX_PIXELS
-from facesieve.loading import DEFAULT_MODEL, load
+from facesieve.loading import load
+from facesieve.model.shipped import DEFAULT_MODEL
+from facesieve.options import SearchOptions
 
 
 def crop(
@@ -44,7 +46,7 @@ def crop(
     max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
     """Save a picture of each face, and print the paths."""
-    options = {
+    options: SearchOptions = {
         "effort": effort,
         "threshold": threshold,
         "min_size": min_size,

@@ -41,7 +41,9 @@ from facesieve.detector import Detector
 from facesieve.errors import OptionError
 from facesieve.files import check_output
 from facesieve.images import MAX_PIXELS
-from facesieve.loading import DEFAULT_MODEL, load
+from facesieve.loading import load
+from facesieve.model.shipped import DEFAULT_MODEL
+from facesieve.options import SearchOptions
 
 
 def detect(
@@ -82,7 +84,7 @@ def detect(
 
     detector = load(model)
     threshold = detector.threshold if threshold is None else threshold
-    search = {
+    search: SearchOptions = {
         "effort": effort,
         "threshold": threshold,
         "rotation": rotation,

@@ -6,7 +6,7 @@ import typer
 from facesieve.cli.options import EffortOption, MinSize, Overwrite, RotationOption, model_file
 from facesieve.cli.reporting import say
 from facesieve.files import REPORT, check_output
-from facesieve.loading import DEFAULT_MODEL
+from facesieve.model.shipped import DEFAULT_MODEL
 
 
 def evaluate(

@@ -7,7 +7,8 @@ from facesieve.cli.options import Overwrite, model_file
 from facesieve.cli.reporting import say
 from facesieve.errors import OptionError
 from facesieve.files import REPORT, check_output
-from facesieve.loading import load, shipped_models
+from facesieve.loading import load
+from facesieve.model.shipped import shipped_models
 
 
 def models(

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from facesieve.loading import shipped_models
+from facesieve.model.shipped import shipped_models
 from facesieve.options import Effort, Rotation
 
 Paths = Annotated[

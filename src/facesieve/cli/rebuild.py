@@ -5,7 +5,6 @@ import typer
 
 from facesieve.cli.options import Overwrite
 from facesieve.files import MODEL, check_output
-from facesieve.modelfile import write_part
 
 
 def rebuild(
@@ -16,10 +15,15 @@ def rebuild(
     checkpoints: Annotated[Path, typer.Option(metavar="DIR", help="An interrupted run goes on from here.")] = Path(
         "checkpoints"
     ),
+    length: Annotated[float, typer.Option(min=0, help="For face: the share of the full training to do.")] = 1,
+    start_from: Annotated[
+        Path | None, typer.Option(metavar="DIR", exists=True, help="For face: float weights to go on from.")
+    ] = None,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a shipped model again from its data."""
     from facesieve.training import recipes
 
     check_output(output, MODEL, overwrite=overwrite)
-    write_part(recipes.rebuild(name, data, seed, checkpoints), output, overwrite=overwrite)
+    detector = recipes.rebuild(name, data, seed, checkpoints, length=length, start_from=start_from)
+    detector.save(output, overwrite=overwrite)

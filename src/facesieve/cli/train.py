@@ -6,7 +6,6 @@ import typer
 from facesieve.cli.options import Overwrite
 from facesieve.cli.reporting import say
 from facesieve.files import MODEL, check_output
-from facesieve.modelfile import write_part
 
 
 def train(
@@ -31,5 +30,5 @@ def train(
     detector, validation = trainer.train(
         data, label=label, recipe=recipe, negatives=negatives, partly_labelled=partly_labelled, mirror=mirror, seed=seed
     )
-    write_part(detector, output, overwrite=overwrite)
+    detector.save(output, overwrite=overwrite)
     say(validation or "not validated: that needs objects in two images or more")

@@ -24,7 +24,8 @@ from facesieve.images import MAX_PIXELS, ImageLike
 from facesieve.images.decoding import ImageFile
 from facesieve.images.encoding import EncodedFile, encode
 from facesieve.kernels.workers import available_cores
-from facesieve.loading import DEFAULT_MODEL, load
+from facesieve.loading import load
+from facesieve.model.shipped import DEFAULT_MODEL
 from facesieve.options import SearchOptions, checked
 
 _TRIAL_INPUTS = 8

@@ -53,7 +53,7 @@ class Comparison:
         entries = [
             Entry(
                 name,
-                [detector.detect(e.image, 0, **options) for e in with_progress(examples, name)],
+                [detector.detect(e.image, threshold=0, **options) for e in with_progress(examples, name)],
                 detector.threshold,
             )
             for name, detector in zip(models, detectors, strict=True)

@@ -32,7 +32,7 @@ class Summary:
 
 def evaluate(detector: Detector, examples: Sequence[Example], threshold: float | None = 0, **options: Any) -> Summary:
     """Detect and summarise. The threshold is 0, for whole curves; `None` gives the model's own."""
-    return summarise(examples, [detector.detect(e.image, threshold, **options) for e in examples])
+    return summarise(examples, [detector.detect(e.image, threshold=threshold, **options) for e in examples])
 
 
 def summarise(examples: Sequence[Example], detections: Sequence[Detections]) -> Summary:

@@ -4,7 +4,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats
 from facesieve.errors import OptionError
-from facesieve.parts import Part
+from facesieve.model.parts import Part
 
 
 class Features(Part):

@@ -27,7 +27,7 @@ class Workers:
         if self._pool:
             self._pool.shutdown()
 
-    def share(self, work: Callable[[int, int], Result], count: int, least: int = 1) -> list[Result]:
+    def divide(self, work: Callable[[int, int], Result], count: int, least: int = 1) -> list[Result]:
         """`work(start, stop)` over ranges that cover `count` items, in order, of `least` items or more."""
         shares = min(self.threads * _SHARES_PER_THREAD, count // least)
         if self._pool is None or shares < 2:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facesieve.arrays import Array, Bytes, Floats
+from facesieve.arrays import Array, Bytes, Floats, Record
 from facesieve.kernels.compiler import inlined, kernel
 from facesieve.kernels.simd import LANES, convert, load, maximum, minimum, store
 from facesieve.kernels.tile import BLOCK_CHANNELS, TILE_PIXELS, multiply_tile
@@ -42,7 +42,7 @@ def forward_on_threads(program: Program, space: Workspace, workers: Workers) -> 
         products_per_row = target["columns"] * target["channels"] * step["rows"] * step["columns"] * source["channels"]
         _clear_border(target, space.activations, 1)
         work = functools.partial(_convolve, program, space, index)
-        workers.share(work, int(target["rows"]), math.ceil(_PRODUCTS_PER_TASK / products_per_row))
+        workers.divide(work, int(target["rows"]), math.ceil(_PRODUCTS_PER_TASK / products_per_row))
 
 
 @kernel
@@ -86,7 +86,7 @@ def place_maps(steps: Array, maps: Array, images: int, rows: int, columns: int) 
 
 
 @kernel
-def _clear_border(target: Array, activations: Bytes, images: int) -> None:
+def _clear_border(target: Record, activations: Bytes, images: int) -> None:
     """One row's right border and the next one's left border lie together, as do the corners with their rows."""
     side = target.border * target.channels
     if not side:
@@ -157,5 +157,5 @@ def _convolve(program: Program, space: Workspace, index: int, start: int, stop: 
 
 
 @inlined
-def _place(a_map: Array, image: int, y: int, x: int) -> int:
+def _place(a_map: Record, image: int, y: int, x: int) -> int:
     return a_map.start + image * a_map.image_size + y * a_map.row_size + x * a_map.channels

@@ -67,7 +67,7 @@ def compile_layers(layers: Sequence[Layer], input_channels: int) -> Program:
     maps["channels"] = [input_channels, *(layer.channels for layer in layers)]
     is_output = [False, *(layer.is_output or layer is layers[-1] for layer in layers)]
     named: dict[str, int] = {}
-    weights = []
+    weights: list[Array] = []
     for index, (step, layer) in enumerate(zip(steps, layers, strict=True)):
         source = index if layer.source is None else named.get(layer.source)
         shortcut = NONE if layer.shortcut is None else named.get(layer.shortcut)
@@ -81,7 +81,7 @@ def compile_layers(layers: Sequence[Layer], input_channels: int) -> Program:
         tile = next(width for width in (48, 32, BLOCK_CHANNELS) if layer.channels % width == 0)
         step["source"], step["shortcut"], step["shortcut_shift"] = source, shortcut, layer.upsample_shortcut
         step["rows"], step["columns"], step["stride"], step["padding"] = rows, columns, layer.stride, layer.padding
-        step["tile_channels"], step["first_weight"] = tile, sum(map(len, weights))
+        step["tile_channels"], step["first_weight"] = tile, sum(len(earlier) for earlier in weights)
         step["first_channel"] = maps["channels"][1 : index + 1].sum()
         maps[source]["border"] = max(maps[source]["border"], layer.padding)
         weights.append(layer.weights.reshape(layer.channels // tile, tile, -1, 4).transpose(0, 2, 1, 3).ravel())

@@ -6,7 +6,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Floats
 from facesieve.kernels.tile import BLOCK_CHANNELS
-from facesieve.parts import Part
+from facesieve.model.parts import Part
 
 
 @dataclass(frozen=True, eq=False)

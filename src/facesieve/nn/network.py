@@ -3,11 +3,11 @@
 import functools
 from dataclasses import dataclass
 
+from facesieve.model.parts import Part
 from facesieve.nn.executor import workspace
 from facesieve.nn.graph import NONE, Program, compile_layers
 from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.nn.layers import Layer
-from facesieve.parts import Part
 
 SIZE_MULTIPLE = 8
 """A `GridNetwork` takes any image whose sides are multiples of this."""

@@ -9,7 +9,7 @@ from facesieve.arrays import Array, Floats, Ints
 from facesieve.kernels.compiler import kernel
 from facesieve.scan.merging import MergeRule, OverlapMerge, rows_within
 from facesieve.scan.pyramid import Window
-from facesieve.scan.stage import MERIT, Candidates
+from facesieve.scan.stage import SCORE, Candidates
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,7 +101,7 @@ def _survey(
             if maxima_only and j < i:
                 best[i, -1] = -np.inf
                 break
-            score = boxes[j, MERIT]
+            score = boxes[j, SCORE]
             for rank in range(best.shape[1]):
                 best[i, rank], score = max(best[i, rank], score), min(best[i, rank], score)
             for side in range(4):

@@ -5,7 +5,7 @@ import numpy as np
 from facesieve.arrays import Floats
 from facesieve.detections import Detections
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.stage import MERIT, POINTS, ROLL, Candidates
+from facesieve.scan.stage import POINTS, ROLL, SCORE, Candidates
 
 
 def boxed(found: Candidates, least: float, most: float) -> Candidates:
@@ -51,10 +51,10 @@ def _fit(
 ) -> int:
     kept = 0
     for i in range(len(table)):
-        table[kept, MERIT] = 0.5 + 0.5 * np.tanh((slope * table[i, MERIT] + offset) / 2)
+        table[kept, SCORE] = 0.5 + 0.5 * np.tanh((slope * table[i, SCORE] + offset) / 2)
         for side in range(4):
             table[kept, side] = min(max(table[i, side] * zoom[side & 1], 0), size[side & 1])
         for column in range(POINTS, table.shape[1]):
             table[kept, column] = table[i, column] * zoom[column & 1]
-        kept += table[kept, MERIT] >= threshold and table[kept, 2] > table[kept, 0] and table[kept, 3] > table[kept, 1]
+        kept += table[kept, SCORE] >= threshold and table[kept, 2] > table[kept, 0] and table[kept, 3] > table[kept, 1]
     return kept

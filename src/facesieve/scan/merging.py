@@ -6,8 +6,8 @@ import numpy as np
 
 from facesieve.arrays import Floats, Ints
 from facesieve.kernels.compiler import kernel
-from facesieve.parts import Part
-from facesieve.scan.stage import MERIT, ROLL, Candidates
+from facesieve.model.parts import Part
+from facesieve.scan.stage import ROLL, SCORE, Candidates
 
 _MAX_BLEND_TURN = 0.6  # Radians. A face and its upside-down double have no useful mean.
 
@@ -115,9 +115,9 @@ def _suppress(
             settled[j] = (iou > max_iou or shared / area > max_inside) and abs(turn) * 180 / np.pi < max_turn + 1e-3
             if settled[j] and iou > blend_iou and abs(turn) < _MAX_BLEND_TURN:
                 table[j, ROLL] = table[i, ROLL] + turn
-                weight = np.exp(table[j, MERIT] - table[i, MERIT])
+                weight = np.exp(table[j, SCORE] - table[i, SCORE])
                 total += weight
                 for column in range(table.shape[1]):
-                    if column != MERIT:
+                    if column != SCORE:
                         table[i, column] += weight / total * (table[j, column] - table[i, column])
     return kept

@@ -12,8 +12,8 @@ from facesieve.errors import OptionError
 from facesieve.kernels.compiler import inlined, kernel
 from facesieve.kernels.simd import LANES
 from facesieve.kernels.workers import ONE_THREAD, Workers
+from facesieve.model.parts import Part
 from facesieve.nn.inputs import CHANNEL_ORDER, COLOUR_CHANNELS
-from facesieve.parts import Part
 from facesieve.scan.resample import BLOCK, GRAY, LOAD_BYTES, MAX_STEP, Canvas, PixelFormat, Raster, resample
 
 MARGIN = 16
@@ -31,7 +31,7 @@ _BGR = PixelFormat(3, COLOUR_CHANNELS, (2, 1, 0, 1))
 _GRAY_AS_COLOUR = PixelFormat(1, COLOUR_CHANNELS, GRAY.order)
 _COLOUR = PixelFormat(COLOUR_CHANNELS, COLOUR_CHANNELS, CHANNEL_ORDER)
 
-_PIXELS_PER_SHARE = 500_000
+_PIXELS_PER_TASK = 500_000
 _LEAST_FIRST_SCALE = 0.6  # Below it, resampling the image in one step would alias.
 _MAX_BYTES, _MAX_BYTES_PER_PIXEL = 2_000_000_000, 16  # A search must exceed both to be refused.
 _SPARE_DETAIL = 1.12
@@ -163,7 +163,7 @@ class Pyramid:
         def copy(start: int, stop: int) -> None:
             target[start:stop] = gray[start:stop]
 
-        self.workers.share(copy, self.height, math.ceil(4 * _PIXELS_PER_SHARE / self.width))
+        self.workers.divide(copy, self.height, math.ceil(4 * _PIXELS_PER_TASK / self.width))
 
     def _fill_levels(self) -> None:
         """Threads divide each large level. One call makes all the small ones."""
@@ -171,11 +171,11 @@ class Pyramid:
         fill = functools.partial(_fill, self.levels, self.layout.sources, self.pixels)
         for level in range(1, count):
             _, stride, _, rows = self.layout.rasters[level].tolist()
-            if stride * rows < 2 * _PIXELS_PER_SHARE or self.workers.threads == 1:
+            if stride * rows < 2 * _PIXELS_PER_TASK or self.workers.threads == 1:
                 fill(level, count, 0, rows + 2 * MARGIN)
                 return
             work = functools.partial(fill, level, level + 1)
-            self.workers.share(work, rows + 2 * MARGIN, math.ceil(_PIXELS_PER_SHARE / stride))
+            self.workers.divide(work, rows + 2 * MARGIN, math.ceil(_PIXELS_PER_TASK / stride))
 
     def level(self, index: int) -> Bytes:
         """A view of one level of a gray pyramid, without its margin."""

@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 
 from facesieve.arrays import Array, Floats
-from facesieve.parts import Part
+from facesieve.model.parts import Part
 from facesieve.scan.pyramid import Pyramid, Window
 
 # The columns of a table of candidates, after the box's x0, y0, x1 and y1.
-MERIT, ROLL, POINTS = 4, 5, 6
+SCORE, ROLL, POINTS = 4, 5, 6
 
 QUARTER = np.pi / 2
 
@@ -26,7 +26,7 @@ class Candidates:
     def of(cls, boxes: Array, scores: Array | float, keypoints: Array | None = None, rolls: Array | float = 0) -> Self:
         count = 0 if keypoints is None else keypoints.shape[1]
         table = np.empty((len(boxes), POINTS + 2 * count), np.float32)
-        table[:, :4], table[:, MERIT], table[:, ROLL] = boxes, scores, rolls
+        table[:, :4], table[:, SCORE], table[:, ROLL] = boxes, scores, rolls
         if keypoints is not None:
             table[:, POINTS:] = keypoints.reshape(len(boxes), 2 * count)
         return cls(table)
@@ -46,7 +46,7 @@ class Candidates:
     @property
     def scores(self) -> Floats:
         """(n,) in the units of the stage that gave them; higher is more likely."""
-        return self.table[:, MERIT]
+        return self.table[:, SCORE]
 
     @property
     def rolls(self) -> Floats:

@@ -18,4 +18,4 @@ def read_cmu(lab: Lab, *, drawn: bool = False, quick_share: int = 4) -> list[Exa
 
 
 def detect_all(detector: Detector, examples: Sequence[Example], **options: Any) -> list[Detections]:
-    return [detector.detect(example.image, 0, **options) for example in with_progress(examples, "detecting")]
+    return [detector.detect(example.image, threshold=0, **options) for example in with_progress(examples, "detecting")]

@@ -14,7 +14,7 @@ from facesieve.progress import with_progress
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.windows import boxes_of, windows_in_strip, windows_near
 from facesieve.studies.claims import Estimate
-from facesieve.training.sampling import is_background
+from facesieve.training.data.sampling import is_background
 
 Measure = Callable[[Pyramid, Ints], Mapping[str, Array]]
 """The scores that several classifiers give to the same windows."""

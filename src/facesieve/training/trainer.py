@@ -20,12 +20,12 @@ from facesieve.errors import DataError, OptionError
 from facesieve.evaluation.matching import match
 from facesieve.images import ImageLike, read_gray
 from facesieve.progress import Advance, steps
-from facesieve.training.bootstrap import Course
 from facesieve.training.calibration import calibrate
-from facesieve.training.planning import Plan, plan, split_by_shape
+from facesieve.training.data.sampling import Places, objects_of
 from facesieve.training.recipes.custom import RECIPES, SIEVE_ROUNDS, Job, Recipe, train_sieve
-from facesieve.training.sampling import Places, objects_of
-from facesieve.training.sieve_threshold import sieve_thresholds
+from facesieve.training.recipes.planning import Plan, plan, split_by_shape
+from facesieve.training.stages.bootstrap import Course
+from facesieve.training.stages.sieve_threshold import sieve_thresholds
 
 log = logging.getLogger("facesieve.training")
 
@@ -166,7 +166,9 @@ def _fit(
         lenient = sieve_thresholds(sieve, job.framed(), chosen.min_size)
         stages = recipe.train(job, sieve, lenient[-1])
         # What a stage carries over from the sieve's threshold is no evidence, so it raises the bars.
-        carried = np.outer(lenient, np.cumprod([1, *(s.carry if isinstance(s, Refiner) else 0 for s in stages)]))
+        carried = np.outer(
+            lenient, np.cumprod([1, *(s.previous_score_weight if isinstance(s, Refiner) else 0 for s in stages)])
+        )
         thresholds = (carried + (0, *recipe.thresholds)).astype(np.float32)
         prior = recipe.unit, -recipe.unit * (recipe.boundary + float(carried[1, -1]))
         detectors.append(

@@ -7,8 +7,8 @@ from facesieve.classifiers.scorer import Scorer
 from facesieve.classifiers.tables import Tables, to_levels
 from facesieve.errors import OptionError
 from facesieve.kernels.compiler import kernel
+from facesieve.training.data.sampling import draw_by_weight
 from facesieve.training.learners.base import Classifier
-from facesieve.training.sampling import draw_by_weight
 
 
 class SNoW(Classifier):

@@ -104,7 +104,7 @@ def _expose(
     rgb: Tensor, mixing: Tensor, gamma: Tensor, gain: Tensor, haze: Tensor, noise: Tensor, grain: Tensor
 ) -> Tensor:
     rows = torch.stack([mixing[:, channel] for channel in CHANNEL_ORDER], 1)[..., None]
-    mixed = sum(rows[:, :, channel, None] * rgb[:, channel, None] for channel in range(3))
+    mixed: Tensor = sum(rows[:, :, channel, None] * rgb[:, channel, None] for channel in range(3))
     exposed = (mixed.clamp(1e-3, 1).log() * gamma).exp() * gain + haze + noise * grain
     values = (255 * exposed.clamp(0, 1)).round()
     toned = values * TONE_LINES[0][0] + TONE_LINES[0][1]

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from facesieve.errors import needing_extra
 
-with needing_extra("train"):
+with needing_extra("network"):
     import torch
 
 Tensor: TypeAlias = Any

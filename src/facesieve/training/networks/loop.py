@@ -3,7 +3,7 @@
 import functools
 import io
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -112,11 +112,11 @@ class _Stepper:
 
         self._step = replayable(step)
 
-    def run(self, progress: Sequence[float]) -> list[float]:
+    def run(self, progress: Iterable[float]) -> list[float]:
         """A step for each share of the training done. Returns the mean losses."""
-        total = torch.zeros((), device=DEVICE)
+        total, count = torch.zeros((), device=DEVICE), 0
         for done in progress:
             self._optimiser.rate.fill_(_PEAK_RATE * min(done / _WARM_UP, 1 - done))
             self._step()
-            total = total + self._losses
-        return (total / len(progress)).tolist()
+            total, count = total + self._losses, count + 1
+        return (total / count).tolist()

@@ -32,7 +32,8 @@ class Mined(NamedTuple):
 @torch.no_grad()
 def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int) -> Mined:
     """The worst mistakes in each of `view_count` random views, and some of its hits."""
-    next_scenes, latest = task.scenes(bank), []
+    next_scenes = task.scenes(bank)
+    latest: list[Tensor] = []  # A recorded step writes its results to the same tensors each time.
     dense.eval()
 
     def search() -> None:

@@ -1,6 +1,7 @@
 """Freezing a trained network to 8-bit weights and 7-bit activations."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -13,10 +14,14 @@ from facesieve.training.networks.module import Module
 
 _CLIPPED_SHARE = 2e-5  # Of each channel's activations. Clipping the rarest leaves finer steps for the rest.
 _LEAST_RANGE = 0.05  # Of a channel, over its layer's largest: one that is nearly silent here may not be elsewhere.
+_SHARED_FIELDS = "name", "padding", "source", "shortcut", "upsample_shortcut", "is_output"
 
 
 def quantise(filters: Array, biases: Array, zero: int, output_unit: Array, stride: int) -> Layer:
-    """The layer for `((bytes - zero) * filters + biases) / output_unit`; filters are (outputs, rows, columns, inputs)."""
+    """The layer for `((bytes - zero) * filters + biases) / output_unit`.
+
+    The filters are (outputs, rows, columns, inputs).
+    """
     step = np.maximum(np.abs(filters).max((1, 2, 3)) / 127, np.abs(biases) / 2**24 + 1e-12)
     weights = np.rint(filters / step[:, None, None, None])
     offsets = np.rint(biases / step) - zero * weights.sum((1, 2, 3))
@@ -41,11 +46,8 @@ def freeze(module: Module, batches: Iterable[Tensor]) -> tuple[Layer, ...]:
         layer = quantise(filters.cpu().numpy() * unit, biases.cpu().numpy(), zero, output_unit, design.stride)
         links = {name: getattr(design, name) for name in _SHARED_FIELDS}
         scales = (units[design.shortcut] / output_unit).astype(np.float32) if design.shortcut else None
-        layers.append(Layer(**layer.fields() | links | {"shortcut_scales": scales}))
+        layers.append(replace(layer, shortcut_scales=scales, **links))
     return tuple(layers)
-
-
-_SHARED_FIELDS = "name", "padding", "source", "shortcut", "upsample_shortcut", "is_output"
 
 
 def _activation_units(module: Module, batches: Iterable[Tensor]) -> Mapping[str, Array]:

@@ -18,17 +18,16 @@ from facesieve.kernels.simd import LANES
 from facesieve.scan.clustering import MaximumMerge
 from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.stage import Stage
-from facesieve.training import conditions
-from facesieve.training.alignment import with_keypoints
-from facesieve.training.boosting import SieveLearner
-from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
-from facesieve.training.component_learner import ComponentLearner, gray_part
-from facesieve.training.degradation import Degradation
-from facesieve.training.growth import grow_parts
-from facesieve.training.learners import SVM, Classifier, SNoW
-from facesieve.training.patches import Frame, Jitter
-from facesieve.training.planning import Plan
-from facesieve.training.template_learner import TemplateLearner
+from facesieve.training.data.alignment import with_keypoints
+from facesieve.training.data.degradation import Degradation
+from facesieve.training.data.patches import Frame, Jitter
+from facesieve.training.learners import SVM, Classifier, SNoW, conditions
+from facesieve.training.recipes.planning import Plan
+from facesieve.training.stages.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.stages.component_learner import ComponentLearner, gray_part
+from facesieve.training.stages.growth import grow_parts
+from facesieve.training.stages.sieve_learner import SieveLearner
+from facesieve.training.stages.template_learner import TemplateLearner
 from facesieve.training.window_learner import Search, WindowLearner
 
 SIEVE_ROUNDS = 3
@@ -102,11 +101,11 @@ def _template(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
     template = bootstrap("template", learner, schedule, job.course).template
     assert template
     # The second look is at the box that the first corrected, and all three opinions count.
-    return replace(template, carry=0.2), replace(template, carry=0.25)
+    return replace(template, previous_score_weight=0.2), replace(template, previous_score_weight=0.25)
 
 
 def _network(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    from facesieve.training.network import VerifierLearner
+    from facesieve.training.stages.verifier_learner import VerifierLearner
 
     window = job.plan.window
     height = 32 * window.box_height / max(window.width, window.height)

@@ -72,6 +72,14 @@ _MINED_VIEWS_PER_PHOTO = 12 if ON_GPU else 1.2  # A CPU mines again in each roun
 _QUANTISATION_PHOTOS = 3000
 
 
+class Crop(NamedTuple):
+    side: int
+    box_height: float
+
+
+SMALL_CROP, LARGE_CROP = Crop(48, 24), Crop(64, 28)
+
+
 class Lesson(NamedTuple):
     name: str
     module: Module
@@ -92,8 +100,8 @@ def lessons(seed: int, length: float = 1) -> list[Lesson]:
     verifying = functools.partial(VerifierTask, mirror=MIRROR, object_shares=_VERIFIER_SHARES, candidates=candidates)
     return [
         Lesson("dense", dense, _DENSE_TASK, 30_000_000, 1024),
-        Lesson("small-verifier", small, verifying(side=48, box_height=24, jitter=0.055), 80_000_000, 8192),
-        Lesson("large-verifier", large, verifying(side=64, box_height=28, jitter=0.04), 80_000_000, 8192),
+        Lesson("small-verifier", small, verifying(*SMALL_CROP, jitter=0.055), 80_000_000, 8192),
+        Lesson("large-verifier", large, verifying(*LARGE_CROP, jitter=0.04), 80_000_000, 8192),
     ]
 
 

@@ -1,0 +1,18 @@
+"""Bringing the parts in an older model file up to today's format."""
+
+from typing import Any
+
+_VERIFIER_FIELDS = {"carry": "previous_score_weight"}
+
+# For each kind of part, the fields that format 2 renamed.
+_RENAMED_IN_FORMAT_2 = {
+    "detector": {"roll_reach": "covered_roll"},
+    "template": _VERIFIER_FIELDS,
+    "verifier": _VERIFIER_FIELDS,
+}
+
+
+def migrated(kind: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
+    """The fields of a part from a file of format `version`, under today's names."""
+    renamed = _RENAMED_IN_FORMAT_2.get(kind, {}) if version < 2 else {}
+    return {renamed.get(name, name): value for name, value in fields.items()}

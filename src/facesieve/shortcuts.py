@@ -1,0 +1,49 @@
+"""The package's one-call functions. Nothing but `facesieve` itself and the command line imports this."""
+
+from typing import Any, Unpack
+
+import numpy as np
+
+from facesieve.detections import Detections
+from facesieve.detector import Detector
+from facesieve.files import PathLike
+from facesieve.images import ImageLike
+from facesieve.loading import load
+from facesieve.model.shipped import DEFAULT_MODEL
+from facesieve.options import SearchOptions
+from facesieve.scan.merging import OverlapMerge
+from facesieve.scan.stage import Candidates
+
+
+def detect(image: ImageLike, **options: Unpack[SearchOptions]) -> Detections:
+    """Find faces with the default model. The arguments are those of `Detector.detect`."""
+    return load().detect(image, **options)
+
+
+def warmup(model: PathLike = DEFAULT_MODEL) -> None:
+    """Compile the model's kernels now, and cache them on disk, so that the first detection is quick."""
+    detector = load(model)
+    side = int(4 * detector.min_size)
+    detector.detect(np.zeros((side, side, 3), np.uint8))
+    OverlapMerge().merge(Candidates.of(np.array([[0, 0, 1, 1]] * 2), 0))  # A blank image has nothing to merge.
+
+
+def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
+    """Train a detector for one kind of object.
+
+    Args:
+        data: An annotation file or folder, or several; or, with `boxes`, a list of images.
+        boxes: For each image, an (n, 4) array of x0, y0, x1, y1.
+        label: The class to learn, if there are several.
+        recipe: The system to train; see docs/training.md.
+        negatives: Images without the object: a folder, a background list, or a list of those or of images.
+        partly_labelled: Some objects have no box, so take background only from images without any.
+        mirror: Whether to learn mirror images too; by default, if they look like the originals.
+        seed: The same seed and data give the same model.
+
+    Returns:
+        The detector. Its `description` has its precision and recall on held-back images.
+    """
+    from facesieve.training import trainer  # Detecting must not pay for importing this.
+
+    return trainer.train(data, boxes, **options)[0]

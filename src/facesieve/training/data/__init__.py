@@ -1,0 +1,1 @@
+"""Choosing, cutting and augmenting the patches that stages learn from."""

@@ -1,0 +1,99 @@
+"""Choosing windows and augmentation from the labelled boxes, so that there is no setting to guess."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from facesieve.arrays import Array, Bytes, Mask
+from facesieve.datasets.example import Example
+from facesieve.features.channels import CELL
+from facesieve.features.hog import OrientedGradients
+from facesieve.geometry import centres, sizes, with_aspect
+from facesieve.options import SMALLEST_SIZE
+from facesieve.scan.pyramid import Window
+from facesieve.training.data.patches import Jitter, cut_windows
+from facesieve.training.data.sampling import Places
+
+_BOX_SIDE = 17  # Of a square box in the window, in pixels.
+_CONTEXT = 0.18  # Box sides around the box that the window takes in, where the images have them.
+_ASPECTS_IN_A_SHAPE = 2.4  # The widest over the narrowest that one window copes with.
+_MOST_SHAPES = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How to train on the objects of one shape."""
+
+    window: Window
+    min_size: float
+    jitter: Jitter  # Only `mirror` and `reflect`; a recipe adds its own amounts.
+    any_angle: bool  # The objects have no upright.
+
+    def describe(self) -> str:
+        changes = ["mirrored"] * (self.jitter.mirror is not None) + ["turned"] * self.any_angle
+        crops = ", as crops without context" * self.jitter.reflect
+        return f"{self.window.width}x{self.window.height} window{crops}, {' and '.join(changes) or 'not mirrored'}"
+
+
+def split_by_shape(objects: Places) -> list[Mask]:
+    """Groups of similar aspect ratio. Most data sets are one group; stray boxes do not make another."""
+    aspects = np.log(np.divide(*sizes(objects.boxes).T))
+    groups = np.zeros(len(aspects), int)
+    for count in range(2, _MOST_SHAPES + 1):
+        spreads = [np.ptp(np.quantile(aspects[groups == g], (0.1, 0.9))) for g in np.unique(groups)]
+        if max(spreads) <= np.log(_ASPECTS_IN_A_SHAPE):
+            break
+        middles = np.linspace(np.quantile(aspects, 0.08), np.quantile(aspects, 0.92), count)
+        for _ in range(10):
+            trial = np.abs(aspects[:, None] - middles).argmin(1)
+            middles = np.array([aspects[trial == g].mean() for g in np.unique(trial)])
+        if np.unique(trial, return_counts=True)[1].min() < 4:
+            break
+        groups = trial
+    return [groups == group for group in np.unique(groups)]
+
+
+def plan(examples: Sequence[Example], objects: Places, mirror: bool | None, rng: np.random.Generator) -> Plan:
+    """The examples carry their `width` and `height` as tags."""
+    extents = sizes(objects.boxes)
+    aspect = float(np.median(extents[:, 0] / extents[:, 1]).clip(1 / 12, 12))
+    box = _BOX_SIDE * np.array([aspect**0.5, aspect**-0.5])
+    box *= max(11 / box.min(), 1)
+    image_sizes = np.array([(e.tags["width"], e.tags["height"]) for e in examples])[objects.images]
+    margins = np.hstack([objects.boxes[:, :2], image_sizes - objects.boxes[:, 2:]])
+    # A scene's objects touch an edge now and then. A crop's object is near all four.
+    are_crops = bool((margins.max(1) < _CONTEXT * extents.max(1)).mean() > 0.25)
+    width, height = (CELL * np.rint((box + 2 * _CONTEXT * _BOX_SIDE * (not are_crops)) / CELL)).astype(int).tolist()
+    window = Window(width, height, *box.round(2).tolist())
+
+    framed = replace(objects, boxes=with_aspect(objects.boxes, aspect))
+    heights = sizes(framed.boxes)[:, 1]
+    # Half the usual size, unless that is too small to see or too slow to search; and the smallest shown.
+    min_size = min(max(np.median(heights) / 2, window.box_height * 1.1), 0.95 * np.quantile(heights, 0.02))
+    min_size = round(max(float(min_size), window.box_height / 2.5, SMALLEST_SIZE))
+
+    sample = framed[np.sort(rng.permutation(len(framed))[:300])]
+    patches = cut_windows(examples, sample, Window(32, 32, 32, 32 / max(aspect, 1)), Jitter(reflect=True), rng)
+    if mirror is None:
+        mirror = _looks_alike(patches, patches[:, :, ::-1], 0.2)
+    any_angle = not objects.keypoints.size and _looks_alike(patches, np.rot90(patches, axes=(1, 2)), 0.04)
+    jitter = Jitter(mirror=_mirrored_order(objects) if mirror else None, reflect=are_crops)
+    return Plan(window, min_size, jitter, any_angle and mirror and len(patches) >= 10)
+
+
+def _looks_alike(patches: Bytes, changed: Bytes, limit: float) -> bool:
+    """Whether changed objects could pass for the originals: little of the change is the same for all."""
+    features = OrientedGradients(4, 4, 8)
+    differences = features.transform(patches) - features.transform(changed)
+    common = (differences.mean(0) ** 2).sum() / max((differences**2).sum(1).mean(), 1e-9)
+    return bool(common - 1 / len(patches) < limit)
+
+
+def _mirrored_order(objects: Places) -> tuple[int, ...]:
+    """Which keypoint each becomes in a mirror: the one whose usual place is nearest."""
+    places: Array = (objects.keypoints - centres(objects.boxes)[:, None]) / sizes(objects.boxes)[:, None]
+    usual = np.nan_to_num(places).sum(0) / np.maximum((~np.isnan(places)).sum(0), 1)
+    distances = ((usual[:, None] - usual * (-1, 1)) ** 2).sum(2)
+    return tuple(linear_sum_assignment(distances)[1].tolist())

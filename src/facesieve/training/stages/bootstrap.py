@@ -1,0 +1,136 @@
+"""The bootstrapping loop: find the background that a stage gets wrong, train on it, and repeat."""
+
+import contextlib
+import logging
+import pickle
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Protocol, TypeVar
+
+import numpy as np
+
+from facesieve.datasets.example import Example
+from facesieve.errors import DataError
+from facesieve.files import write_file
+from facesieve.progress import Advance, steps
+from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.stage import Candidates
+from facesieve.training.data.degradation import Degradation, degrade
+from facesieve.training.data.patches import Frame, Jitter, Patches, cut_patches
+from facesieve.training.data.sampling import Places, Views, mine
+
+log = logging.getLogger("facesieve.training")
+
+
+class Learner(Protocol):
+    """Trains one stage. It must be picklable, for checkpoints."""
+
+    frame: Frame
+
+    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        """Windows to learn from; a score is the logarithm of how much."""
+
+    def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
+        """Learn from the patches of one round, (index, of rounds), and say how it went."""
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    jitter: Jitter = field(default_factory=Jitter)
+    degradation: Degradation = field(default_factory=Degradation)
+
+
+@dataclass(frozen=True)
+class Schedule:
+    rounds: int
+    objects: int  # Patches in a round.
+    background: int
+    object_changes: Augmentation
+    background_changes: Augmentation = field(default_factory=Augmentation)
+    repeat_hard: bool = False  # Draw hard background several times, each changed differently.
+    turned: float = 0.0  # The share of images mined sideways or upside down, for more background.
+    later_background: int = 0  # For learners that keep their patches: later rounds bring only this many.
+    overturned: int = 0  # More background: objects sideways or upside down, so that the right way up scores best.
+
+
+@dataclass(frozen=True)
+class Course:
+    """What every stage of one detector is trained with."""
+
+    examples: Sequence[Example]
+    objects: Places
+    window: Window
+    min_size: float  # The smallest background to mine.
+    seed: int = 0
+    checkpoints: Path | None = None  # Pickles: use a folder that only you can write to.
+    mined_share: float = 1.0  # Of the images, in each round.
+    advance: Advance | None = None  # Told of each round, if the caller shows the progress.
+
+
+SomeLearner = TypeVar("SomeLearner", bound=Learner)
+
+
+def bootstrap(name: str, learner: SomeLearner, schedule: Schedule, course: Course) -> SomeLearner:
+    """Train `learner`, going on from a checkpoint of the same run if there is one, and return it."""
+    if schedule.objects and not len(course.objects):
+        raise DataError("the data set has no boxes to learn from")
+    checkpoint = _checkpoint_path(name, learner, schedule, course)
+    done = 0
+    if checkpoint and checkpoint.exists():
+        done, learner = pickle.loads(checkpoint.read_bytes())
+    with contextlib.nullcontext(course.advance) if course.advance else steps(name, schedule.rounds - done) as advance:
+        for index in range(done, schedule.rounds):
+            rng = np.random.default_rng([course.seed, zlib.crc32(name.encode()), index])
+            objects, background = _sample(learner, schedule, course, index, rng)
+            if not len(background.pixels) and not index:
+                raise DataError(
+                    "there is no background to learn from: add fully labelled images, or some without objects"
+                )
+            if not len(background.pixels):
+                log.info("%s: the negatives ran out after round %d: none fools it any more", name, index)
+                break
+            report = learner.fit(objects, background, (index, schedule.rounds), rng)
+            advance(f"{name}, round {index + 1} of {schedule.rounds}: {report}")
+            if checkpoint:
+                write_file(checkpoint, pickle.dumps((index + 1, learner)))
+    return learner
+
+
+def _sample(
+    learner: Learner, schedule: Schedule, course: Course, index: int, rng: np.random.Generator
+) -> tuple[Patches, Patches]:
+    count, frame = len(course.examples), learner.frame
+    # A new ladder of scales in each round gives new windows.
+    min_size = course.min_size * course.window.scale_step ** rng.random()
+    turns = rng.integers(1, 4, count) * (rng.random(count) < schedule.turned)
+    views = Views(course.examples, course.window, min_size, turns)
+    only_background = index > 0 and schedule.later_background > 0
+    limit = schedule.later_background if only_background else schedule.background
+    minable = [number for number, example in enumerate(course.examples) if example.exhaustive]
+    if course.mined_share < 1:
+        minable = sorted(rng.permutation(minable)[: int(course.mined_share * len(minable)) + 1])
+    mined = mine(views, minable, lambda pyramid: learner.suspects(pyramid, rng), limit, rng)
+    if schedule.repeat_hard and len(mined):
+        mined = mined.draw(limit, rng)
+    background = cut_patches(views, mined, frame, schedule.background_changes.jitter, rng, turned=True)
+    drawn = course.objects.draw(0 if only_background else schedule.objects, rng)
+    objects = cut_patches(views, drawn, frame, schedule.object_changes.jitter, rng)
+    if schedule.overturned:
+        wrong = course.objects.draw(schedule.overturned, rng)
+        wrong = replace(wrong, rolls=wrong.rolls + np.radians(rng.uniform(80, 280, len(wrong))))
+        background = Patches.join(background, cut_patches(views, wrong, frame, schedule.background_changes.jitter, rng))
+    if len(mined):
+        for patches, changes in ((objects, schedule.object_changes), (background, schedule.background_changes)):
+            degrade(patches, frame, changes.degradation, background.pixels, rng)
+    return objects, background
+
+
+def _checkpoint_path(name: str, learner: Learner, schedule: Schedule, course: Course) -> Path | None:
+    """Named by the run's settings and labels, so that another run never resumes it."""
+    if course.checkpoints is None:
+        return None
+    settings = learner, schedule, course.window, course.min_size, course.seed, len(course.examples)
+    labels = course.objects.boxes.tobytes() + course.objects.weights.tobytes()
+    return course.checkpoints / f"{name}-{zlib.crc32(repr(settings).encode() + labels):08x}.pickle"

@@ -1,0 +1,104 @@
+"""Learning components: growing a rectangle while a bound on its SVM's error falls (Heisele et al., 7.3)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from sklearn.base import clone
+
+from facesieve.arrays import Array, Bytes
+from facesieve.features.gray import EqualisedGray
+from facesieve.features.masks import full_mask
+from facesieve.training.data.patches import Frame, Jitter, cut_patches, random_background
+from facesieve.training.data.sampling import Views
+from facesieve.training.learners import SVM
+from facesieve.training.stages.bootstrap import Course
+from facesieve.training.stages.component_learner import PartPlan, gray_part
+from facesieve.training.window_learner import fit_patches
+
+_SVM = SVM(C=30, origin=0.5)  # The bound is for a hard margin, which a large C comes near.
+
+Extent = tuple[int, int, int, int]
+"""Pixels to the left of, above, to the right of and below a seed pixel."""
+
+
+@dataclass(frozen=True)
+class Grown:
+    extent: Extent
+    bounds: tuple[float, ...]  # Rho at the start, and after each step that was kept.
+
+    @property
+    def size(self) -> tuple[int, int]:
+        left, top, right, bottom = self.extent
+        return left + right + 1, top + bottom + 1
+
+    @property
+    def offset(self) -> tuple[float, float]:
+        """Of the rectangle's centre from the seed."""
+        left, top, right, bottom = self.extent
+        return (right - left) / 2, (bottom - top) / 2
+
+
+def bound(svm: SVM, inputs: int) -> float:
+    """Rho = R^2 w^2 for a fitted degree-2 SVM, with the dimension of its feature space for R^2.
+
+    w^2 is taken as the sum of the multipliers. That is |w|^2 where the classes separate, and adds C times
+    the slack where they do not, so a component too small to separate them does not look good.
+    """
+    return inputs * (inputs + 3) // 2 * float(np.abs(svm.dual_coef_).sum())
+
+
+def grow(rho: Callable[[Extent], float], largest: tuple[int, int], start: int) -> Grown:
+    """From `start` pixels around the seed, keep each one-pixel step that lowers `rho`, until none does."""
+    extent, side, refused = (start,) * 4, 0, 0
+    bounds = [rho(extent)]
+    while refused < 4:
+        left, top, right, bottom = (pixels + (index == side) for index, pixels in enumerate(extent))
+        fits = left + right < largest[0] and top + bottom < largest[1]
+        if fits and (trial := rho((left, top, right, bottom))) < bounds[-1]:
+            extent, refused = (left, top, right, bottom), 0
+            bounds.append(trial)
+        else:
+            refused += 1
+        side = (side + 1) % 4
+    return Grown(extent, tuple(bounds))
+
+
+def grow_component(objects: Bytes, seeds: Array, background: Bytes, largest: tuple[int, int], start: int = 1) -> Grown:
+    """Grow around `seeds`, (n, 2) places in the patches of `objects`, up to a width and height."""
+    svm = clone(_SVM)
+
+    def rho(extent: Extent) -> float:
+        pieces = [_cut(patches, np.resize(seeds, (len(patches), 2)), extent) for patches in (objects, background)]
+        features = EqualisedGray(full_mask(*pieces[0].shape[:0:-1]), plane=False)
+        fit_patches(features, svm, pieces[0], pieces[1])
+        return bound(svm, features.size)
+
+    return grow(rho, largest, start)
+
+
+def _cut(patches: Bytes, seeds: Array, extent: Extent) -> Bytes:
+    (left, top, right, bottom), (count, height, width) = extent, patches.shape
+    x, y = seeds.astype(int).T
+    rows = (y[:, None] + np.arange(-top, bottom + 1)).clip(0, height - 1)
+    columns = (x[:, None] + np.arange(-left, right + 1)).clip(0, width - 1)
+    return patches[np.arange(count)[:, None, None], rows[:, :, None], columns[:, None]]
+
+
+def grow_parts(course: Course, jitter: Jitter, count: int = 600, most: int = 6) -> tuple[PartPlan, ...]:
+    """A part for each keypoint, or for `most` that lie far apart, at the resolution of the course's window."""
+    rng, window = np.random.default_rng(course.seed), course.window
+    frame = Frame(window.width, window.height, window.box_height)
+    objects = cut_patches(Views.plain(course.examples, window), course.objects.draw(count, rng), frame, jitter, rng)
+    background = random_background(course.examples, window, count, rng, share=0.05)
+    usual, chosen = objects.keypoints.mean(0), [0]
+    while len(chosen) < min(most, len(usual)):
+        distances = np.linalg.norm(usual[:, None] - usual[chosen], axis=2).min(1)
+        distances[chosen] = -1
+        chosen.append(int(distances.argmax()))
+    plans = []
+    for k in sorted(chosen):
+        largest = window.width // 2, window.height // 2
+        grown = grow_component(objects.pixels, objects.keypoints[:, k], background, largest, start=2)
+        plans.append(gray_part(f"keypoint_{k + 1}", *grown.size, (k,), *grown.offset))
+    return tuple(plans)

@@ -1,0 +1,79 @@
+import json
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from facesieve.model.shipped import shipped_models
+from facesieve.studies import runner
+from facesieve.studies.claims import FAILED, HELD, INCONCLUSIVE, Estimate, all_of
+from facesieve.studies.curves import Curve
+from facesieve.studies.lab import Experiment
+from tests.builders import texture
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [(6, 9, HELD), (4, 9, INCONCLUSIVE), (1, 30, INCONCLUSIVE), (1, 4, FAILED), (21, 22, FAILED)],
+)
+def test_a_verdict_follows_the_interval(low, high, verdict):
+    assert Estimate((low + high) / 2, low, high).verdict(5, 20) == verdict
+    assert all_of([HELD, verdict]) == verdict
+
+
+def test_intervals_cover_the_truth_95_times_in_100(rng):
+    estimates = [Estimate.mean_of(rng.normal(3, 2, 100)) for _ in range(1000)]
+    assert np.mean([e.low < 3 < e.high for e in estimates]) == pytest.approx(0.95, abs=0.02)
+
+
+def test_a_curve_reads_both_ways():
+    curve = Curve.of(np.array([999.5, 950.5, 500.5, 0.5]), np.arange(1000.0), (0.01, 0.1))
+    assert curve.found(np.array([0.01, 0.1, 0.6])).mean(0).tolist() == [25, 50, 75]
+    assert curve.rate_at(1, curve.faces[:2]) == pytest.approx(0.05, abs=0.002)
+
+
+def test_missing_data_and_unknown_names(cli, tmp_path):
+    status, _, err = cli("study", "heisele", "--data", tmp_path, "-o", tmp_path / "out")
+    assert status == 1
+    assert all(text in err for text in ("cbcl must hold CBCL", "cmu must hold CMU+MIT", "docs/data.md"))
+    status, _, err = cli("study", "kernels", "--data", tmp_path, "-o", tmp_path / "out")
+    assert (status, "heisele:kernels" in err) == (2, True)
+
+
+def test_experiments_run_singly_on_the_public_layout_and_resume(cli, rng, tmp_path, monkeypatch):
+    for split in ("train", "test"):
+        for kind in ("face", "non-face"):
+            (tmp_path / "cbcl" / split / kind).mkdir(parents=True)
+            for number in range(80):
+                patch = texture(rng, 19, 19)
+                patch[4:7] //= 3 if kind == "face" else 1
+                Image.fromarray(patch).save(tmp_path / f"cbcl/{split}/{kind}/{number}.pgm")
+    options = "--data", tmp_path, "-o", tmp_path / "out"
+    assert cli("study", "heisele:kernels", *options)[0] == 0
+    monkeypatch.setitem(runner.STUDIES["heisele"].experiments, "kernels", Experiment(pytest.fail, ()))
+    assert cli("study", "heisele:kernels", "heisele:reduction", "heisele:selection", *options)[0] == 0
+    experiments = json.loads((tmp_path / "out/heisele.json").read_text())["experiments"]
+    assert list(experiments) == ["reduction", "selection", "kernels"]
+    assert experiments["kernels"][-1]["verdict"] == HELD
+    assert (tmp_path / "out/heisele.html").read_text().count("data:image/png") == 6
+
+
+def test_fasels_table_on_the_research_data(cli, data, tmp_path):
+    assert (
+        cli("study", "fasel:table", "fasel:weights", "fasel:findings", "--quick", "--data", data, "-o", tmp_path)[0]
+        == 0
+    )
+    experiments = json.loads((tmp_path / "fasel.json").read_text())["experiments"]
+    errors = [float(row[2].split()[0]) for row in experiments["table"][0]["rows"]]
+    assert len(errors) == 18
+    assert max(errors) < 20
+
+
+@pytest.mark.parametrize("name", shipped_models())
+def test_every_shipped_model_finds_the_astronaut_and_has_pictures(cli, name, photo, tmp_path):
+    (face,) = json.loads(cli("detect", photo, "--model", name, "--format", "jsonl")[1])["detections"]
+    assert face["box"] == pytest.approx([178, 62, 271, 179], abs=22)
+    assert cli("models", name, "--report", tmp_path / "model.html")[0] == 0
+    page = (tmp_path / "model.html").read_text()
+    assert page.count("data:image/png") > 7
+    assert "no picture" not in page

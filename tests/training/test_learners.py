@@ -1,0 +1,155 @@
+import pickle
+
+import numpy as np
+import pytest
+from sklearn import linear_model
+from sklearn.base import clone
+from sklearn.exceptions import NotFittedError
+from sklearn.model_selection import cross_val_score
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import MinMaxScaler
+from sklearn.svm import SVC
+
+from facesieve.classifiers.tables import Tables
+from facesieve.model.file import read_part, write_part
+from facesieve.training.learners import SVM, AdaBoost, Bagging, BandPass, Ridge, SNoW, rowley_regions
+from facesieve.training.learners import svm as svm_module
+from facesieve.training.learners.snow import winnow
+from facesieve.training.reduction import select_terms
+
+REGIONS = [np.arange(start, start + 4) for start in (0, 4, 8)]
+CLASSIFIERS = [
+    *(SVM(kernel) for kernel in ("linear", "quadratic", "cubic", "gaussian")),
+    Ridge(),
+    Ridge(adapt_from=100),
+    SNoW(levels=8),
+    BandPass(),
+    Bagging(Ridge()),
+    Bagging(SVM(), 3, REGIONS),
+    AdaBoost(SNoW(levels=8), 5),
+    AdaBoost(SVM(), 3),
+    AdaBoost(Ridge(), regions=REGIONS),
+]
+
+
+def blobs(rng, count=300, gap=0.25):
+    is_object = np.arange(count) % 3 == 0
+    return (rng.normal(0.4, 0.12, (count, 12)) + gap * is_object[:, None]).clip(0, 1), is_object
+
+
+@pytest.mark.parametrize("classifier", CLASSIFIERS, ids=lambda c: type(c).__name__)
+def test_the_contract(classifier, rng, tmp_path):
+    x, is_object = blobs(rng)
+    labels, classifier = np.where(is_object, "yes", "no"), clone(classifier)
+    with pytest.raises(NotFittedError):
+        classifier.predict(x)
+    assert cross_val_score(make_pipeline(MinMaxScaler(), classifier), 100 * x, labels, cv=3).min() > 0.9
+    assert classifier.fit(x, labels) is classifier
+    scores = classifier.decision_function(x)
+    assert ((scores > 0) == (classifier.predict(x) == "yes")).all()
+    np.testing.assert_array_equal(clone(classifier).fit(x, labels).decision_function(x), scores)
+    write_part(classifier.scorer_, tmp_path / "scorer")
+    for copy in (pickle.loads(pickle.dumps(classifier)), read_part(tmp_path / "scorer")):
+        np.testing.assert_array_equal(copy.decision_function(x), scores)
+
+    lied_about = np.arange(len(x)) >= 120
+    assert classifier.fit(x, is_object ^ lied_about, sample_weight=~lied_about).score(x, is_object) > 0.9
+    for bad_x, bad_y, message in ((x, np.arange(len(x)) % 3, "binary"), (x * np.nan, labels, "NaN")):
+        with pytest.raises(ValueError, match=message):
+            clone(classifier).fit(bad_x, bad_y)
+    with pytest.raises(ValueError, match="12"):
+        classifier.decision_function(x[:, :5])
+
+
+@pytest.mark.parametrize("origin", [0, 0.4])
+@pytest.mark.parametrize(
+    ("kernel", "reference"),
+    [
+        ("linear", {"kernel": "linear"}),
+        ("quadratic", {"kernel": "poly", "degree": 2, "gamma": 1, "coef0": 1}),
+        ("cubic", {"kernel": "poly", "degree": 3, "gamma": 1, "coef0": 1}),
+        ("gaussian", {"kernel": "rbf", "gamma": 1 / 5}),
+    ],
+)
+def test_each_frozen_form_equals_the_kernel_sum(rng, kernel, reference, origin):
+    (x, is_object), unseen = blobs(rng, gap=0.1), rng.random((50, 12))
+    svm = SVM(kernel, origin=origin).fit(x, is_object)
+    assert svm.scorer_.kind == {"linear": "linear", "quadratic": "quadratic"}.get(kernel, "kernel-sum")
+    expected = SVC(**reference).fit(x - origin, is_object).decision_function(unseen - origin)
+    np.testing.assert_allclose(svm.decision_function(unseen), expected, atol=0.02)
+
+
+def test_chunking_reaches_the_whole_sets_solution(rng, monkeypatch):
+    x, is_object = blobs(rng, 1500, gap=0.15)
+    whole = SVM().fit(x, is_object).decision_function(x)
+    monkeypatch.setattr(svm_module, "_CHUNK", 60)
+    warm = SVM(warm_start=True).fit(x[:300], is_object[:300])
+    for svm in (SVM(), warm):
+        assert np.abs(svm.fit(x, is_object).decision_function(x) - whole).mean() < 0.1
+
+
+def test_terms_are_ranked_in_the_kernels_space(rng):
+    x, is_object = blobs(rng, gap=0.1)
+    svm = SVM().fit(x, is_object)
+    i, j = np.triu_indices(12)
+    mapped = np.hstack([x[:, i] * x[:, j] * np.where(i == j, 1, np.sqrt(2)), np.sqrt(2) * x])
+    w = svm.dual_coef_ @ mapped[svm.support_]
+    for ranking, merit in (("plain", w), ("weighted", w * (np.sign(svm.dual_coef_) @ mapped[svm.support_]))):
+        for count in (7, 90):
+            kept = np.argsort(-np.abs(merit))[:count]
+            actual = select_terms(svm, x, count, ranking).decision_function(x)
+            np.testing.assert_allclose(actual, mapped[:, kept] @ w[kept] + svm.scorer_.bias, atol=1e-3)
+    np.testing.assert_allclose(actual, svm.decision_function(x), atol=1e-3)
+
+
+def test_ridge_and_its_adaptive_penalty(rng):
+    (x, is_object), weights = blobs(rng), rng.random(300)
+    expected = linear_model.Ridge(3).fit(x, 2 * is_object - 1, weights).predict(x)
+    np.testing.assert_allclose(Ridge(3).fit(x, is_object, weights).decision_function(x), expected, atol=1e-4)
+    once, thrice = (Ridge(3, adapt_from=300).fit(np.tile(x, (n, 1)), np.tile(is_object, n)) for n in (1, 3))
+    np.testing.assert_allclose(once.decision_function(x), thrice.decision_function(x), atol=1e-4)
+
+
+def test_winnow_and_its_tables(rng):
+    active, is_object = rng.integers(4, size=(60, 7), dtype=np.uint8), rng.random(60) < 0.5
+    units, expected = np.ones((7, 4, 2), np.float32), np.ones((7, 4, 2))
+    winnow(active, is_object, np.arange(60), 1.3, 0.6, 0.11, units)
+    for levels, label in zip(active, is_object.astype(int), strict=True):
+        if expected[range(7), levels, label].mean() <= 1.11:
+            expected[range(7), levels, label] *= 1.3
+        if expected[range(7), levels, 1 - label].mean() >= 0.89:
+            expected[range(7), levels, 1 - label] *= 0.6
+    np.testing.assert_allclose(units, expected, rtol=1e-5)
+    scores = Tables(units[..., 1], 2).decision_function((active + 0.5) / 4)
+    np.testing.assert_allclose(scores, units[range(7), active, 1].sum(1) + 2, rtol=1e-5)
+
+
+@pytest.mark.parametrize("classifier", [SNoW(levels=8), BandPass()])
+def test_tuning_functions_learn_what_ridge_cannot(classifier, rng):
+    is_object = np.arange(600) % 2 == 0
+    x = np.where(is_object[:, None], rng.normal(0.5, 0.06, (600, 12)), rng.random((600, 12)))
+    assert cross_val_score(classifier, x, is_object).mean() > 0.97
+    assert cross_val_score(Ridge(), x, is_object).mean() < 0.7
+
+
+@pytest.mark.parametrize("kind", [Bagging, AdaBoost])
+def test_regions_are_selected_best_first_without_replacement(kind, rng):
+    x, is_object = blobs(rng, 900, gap=0)
+    x += is_object[:, None] * np.repeat([0.06, 0.2, 0.12], 4)
+    members = kind(Ridge(), 9, REGIONS).fit(x, is_object).scorer_.members
+    assert [int(member.indices[0]) for member in members] == [4, 8, 0]
+
+
+def test_adaboost_weighs_members_by_their_error(rng):
+    x, is_object = blobs(rng, gap=0.08)
+    vote, weights = AdaBoost(Ridge(), 3, REGIONS).fit(x, is_object).scorer_, np.ones(300) / 300
+    for member, say in zip(vote.members, vote.weights, strict=True):
+        wrong = (member.decision_function(x) > 0) != is_object
+        error = weights[wrong].sum()
+        assert say == pytest.approx(np.log((1 - error) / error) / 2, rel=1e-4)
+        weights = weights / np.where(wrong, 2 * error, 2 * (1 - error))
+
+
+def test_rowleys_regions():
+    shapes = [(len(set(region // 20)), len(set(region % 20))) for region in rowley_regions()]
+    assert shapes == [(10, 10)] * 4 + [(5, 5)] * 16 + [(5, 20)] * 6
