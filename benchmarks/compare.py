@@ -26,6 +26,7 @@ class Row:
     milliseconds: float
     cmu: tuple[float, float]
     ap35: float
+    ap50: float
     fairface: float
     worst_group: float
     landmark_error: float | None
@@ -44,7 +45,7 @@ def time_all(field: list[Entrant], examples: list[Example]) -> np.ndarray:
                 entrant.detect(example.image)
                 times.append(time.perf_counter() - start)
             totals[index] += min(times)
-    return 1000 * totals * VGA / sum(example.image.size for example in examples)
+    return 1000 * totals * VGA / sum(example.image[..., 0].size for example in examples)
 
 
 def measure(field: list[Entrant], data: Path) -> list[Row]:
@@ -57,6 +58,7 @@ def measure(field: list[Entrant], data: Path) -> list[Row]:
         accuracy = (
             (on_cmu.recall_at[9], on_cmu.recall_at[75]),
             on_wider.ap35,
+            on_wider.ap50,
             crops.recall,
             min(crops.recall_by_group.values()),
         )
@@ -67,18 +69,19 @@ def measure(field: list[Entrant], data: Path) -> list[Row]:
 
 def print_table(rows: list[Row]) -> None:
     reference = next(row.milliseconds for row in rows if row.entrant.name == REFERENCE)
-    print("| Detector | ms | Speed | WIDER ap35 | CMU at 9 / 75 FP | FairFace (worst group) | Landmark error |")
+    print("| Detector | ms | Speed | WIDER ap35 / ap50 | CMU at 9 / 75 FP | FairFace (worst group) | Landmark error |")
     print("|---|--:|--:|--:|--:|--:|--:|")
     for row in rows:
         error = f"{100 * row.landmark_error:.1f}" if row.landmark_error else ""
         print(
             f"| {row.entrant.name} | {row.milliseconds:.2f} | {reference / row.milliseconds:.2f}x "
-            f"| {100 * row.ap35:.1f} | {100 * row.cmu[0]:.1f} / {100 * row.cmu[1]:.1f} "
+            f"| {100 * row.ap35:.1f} / {100 * row.ap50:.1f} | {100 * row.cmu[0]:.1f} / {100 * row.cmu[1]:.1f} "
             f"| {100 * row.fairface:.1f} ({100 * row.worst_group:.1f}) | {error} |"
         )
 
 
 def plot(rows: list[Row], path: Path) -> None:
+    rows = [row for row in rows if row.ap35 > 0.6]  # The classic detectors would squeeze the rest together.
     figure = Figure(figsize=(7.5, 4), layout="constrained")
     axes = figure.subplots()
     for family in dict.fromkeys(row.entrant.family for row in rows):
@@ -88,11 +91,13 @@ def plot(rows: list[Row], path: Path) -> None:
         colour = "#d1495b" if is_ours else "#30638e"
         axes.plot(*zip(*points, strict=True), "o-", color=colour)
         for row, point in zip(members, points, strict=True):
-            label = row.entrant.name.replace(", ONNX Runtime", "").replace("facesieve, ", "")
+            label = (
+                row.entrant.name.replace(", ONNX Runtime", "").replace("facesieve, ", "").replace(", scaled by", " at")
+            )
             offset, side = ((-4, 6), "right") if is_ours else ((5, -11), "left")
             axes.annotate(label, point, offset, textcoords="offset points", ha=side, color=colour, size=8)
     axes.set(xscale="log", xlabel="milliseconds per 640x480 pixels, one thread", ylabel="WIDER FACE ap35")
-    axes.set_title("facesieve (red) and its peers on gray images; YuNet does better on colour", size=10)
+    axes.set_title("facesieve (red) and its peers on colour photos", size=10)
     axes.xaxis.set_major_formatter(ScalarFormatter())
     axes.margins(0.16, 0.1)
     axes.grid(alpha=0.3)

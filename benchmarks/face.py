@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from files import colour_photo
-from measuring import command, data_parser, decoded, read, seconds
+from measuring import command, data_parser, decoded, mosaic, read, rescaled, seconds
 from peers import REFERENCE, entrants
 from PIL import Image
 
@@ -29,7 +28,7 @@ def start_up(wider):
 
 def large_and_small(data, wider):
     """The rivals take turns, so that drift hits both alike."""
-    large = np.asarray(colour_photo(wider, (4000, 3000), 0).convert("L"))
+    large = np.asarray(mosaic(wider, (4000, 3000)))
     one, two = np.median(
         [[seconds(lambda n=n: detector.detect(large, threads=n)) for n in (1, 2)] for _ in range(15)], 0
     )
@@ -55,6 +54,10 @@ def landmarks(data):
 
 def recalls(data, wider):
     groups = evaluate(detector, read(data / "test/fairface"), None).recall_by_group
+    tight = [rescaled(e, 48 / len(e.image)) for e in read(data / "test/fairface")]
+    print(f"FairFace at 48x48: {100 * evaluate(detector, tight, None).recall:.1f}")
+    filling = [rescaled(e, 1000 / len(e.image)) for e in read(data / "test/fairface")[::5]]
+    print(f"FairFace at 1000x1000: {100 * evaluate(detector, filling, None).recall:.1f}")
     print("FairFace:", ", ".join(f"{group} {100 * recall:.1f}" for group, recall in groups.items()))
     validation = evaluate(detector, read(data / "val/wider"), None)
     print(f"false positives an image on val/wider: {validation.false_positives / validation.images:.2f}")
@@ -102,7 +105,7 @@ def blurring(wider):
 
     covered, painted, rest = [], np.zeros(2), np.zeros(2)
     for example in wider:
-        shape = example.image.shape
+        shape = example.image.shape[:2]
         paint = mask_of(worth_covering(detector.detect(example.image, **BLUR_SEARCH), shape[::-1]).xyxy, shape)
         inner = cover_regions(example.boxes[~example.ignored], shape[::-1], margin=0)
         covered += [paint[top:bottom, left:right].mean() >= 0.8 for left, top, right, bottom in inner]

@@ -1,4 +1,4 @@
-"""Every other way in and out, on one thread, beside plain detection in a gray array of the same photo."""
+"""Every other way in and out, on one thread, beside plain detection in an array of the same photo."""
 
 import io
 import tempfile
@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
-from files import colour_photo
-from measuring import command, data_parser, read, seconds
+from measuring import command, data_parser, mosaic, read, seconds
 
 import facesieve
 
@@ -52,7 +51,7 @@ def commands(data, pictures, root):
             picture.save(folder / f"{number}.jpg", quality=90)
     print("\n| Command, s | 200 JPEGs of 640x480 | 10 of 12 MP |\n|---|--:|--:|")
     for name, *options in (("detect",), ("detect", "--draw"), ("crop", "-o"), ("blur", "-o")):
-        times = [command(name, folder, *options, *[root / "out"] * len(options))[0] for folder in folders]
+        times = [command(name, folder, *options, *[f"{folder} {name}"] * len(options))[0] for folder in folders]
         print("| `{}` | {:.1f} | {:.1f} |".format(" ".join([name, *options]).removesuffix(" -o"), *times), flush=True)
     took = command("evaluate", data / "test/wider", "--report", root / "report.html")[0]
     print(f"\n`evaluate --report` on test/wider: {took:.1f} s")
@@ -61,7 +60,7 @@ def commands(data, pictures, root):
 if __name__ == "__main__":
     data_folder = data_parser(__doc__).parse_args().data
     examples = read(data_folder / "test/wider")
-    photos = [colour_photo(examples, size, 1) for size in SIZES.values()]
+    photos = [mosaic(examples, size, 1) for size in SIZES.values()]
     library(photos)
     with tempfile.TemporaryDirectory() as scratch:
         commands(data_folder, photos, Path(scratch))

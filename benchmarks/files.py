@@ -1,65 +1,74 @@
-"""Files to jsonl on all cores, beside a threaded script of OpenCV's decoder and YuNet-s; and memory."""
+"""Whole JPEG files to jsonl, beside a threaded script of OpenCV's decoder and the peer of equal accuracy; and memory."""
 
 import json
 import os
+import subprocess
+import sys
 import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import cv2
 import numpy as np
-from measuring import command, data_parser, read, seconds
-from peers import yunet_onnxruntime
+from measuring import command, data_parser, mosaic, read, seconds
+from peers import scrfd
 from PIL import Image
 
 import facesieve
-from facesieve.collection.formats import JsonlWriter
 from facesieve.kernels.workers import available_cores
 
-
-def colour_photo(examples, size, number):
-    """Tiled from the gray photos at their own scale, so that it holds as much detail."""
-    picture = Image.new("L", size)
-    for tile, corner in enumerate((x, y) for x in range(0, size[0], 1024) for y in range(0, size[1], 680)):
-        picture.paste(Image.fromarray(examples[(number * 7 + tile) % len(examples)].image), corner)
-    tinted = [picture.point(lambda value, g=gamma: 255 * (value / 255) ** g) for gamma in (0.85, 1, 1.2)]
-    return Image.merge("RGB", tinted)
+# Both sides decode at a quarter of the size where only large faces are wanted.
+DECODING = {24: cv2.IMREAD_COLOR, 100: cv2.IMREAD_REDUCED_COLOR_4}
 
 
 def write_photos(examples, folder, size, count):
     folder.mkdir()
     for number in range(count):
-        colour_photo(examples, size, number).save(folder / f"{number}.jpg", quality=90)
+        mosaic(examples, size, number).save(folder / f"{number}.jpg", quality=90)
 
 
-def ours(folder, min_size):
-    with Path(os.devnull).open("w") as stream:
-        writer = JsonlWriter(stream, facesieve.load())
-        for result in facesieve.detect_many(folder, min_size=min_size):
-            writer.write(result)
+def peer_reader(data, min_size):
+    detect = scrfd(data / "peers/scrfd_0.5g.onnx", scale=0.5)
+    return lambda path: detect(read_rgb(path, min_size))
 
 
-def theirs(folder, detect, flags):
-    def one(path):
-        return json.dumps({"path": str(path), "detections": detect(cv2.imread(str(path), flags)).to_records()})
+def read_rgb(path, min_size):
+    image = cv2.imread(str(path), DECODING[min_size])
+    return cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=image)
+
+
+def peer_script(data, folder, min_size):
+    """What `command` is timed against, in a process of its own."""
+    detect = peer_reader(data, min_size)
+
+    def record(path):
+        return json.dumps({"path": str(path), "detections": detect(path).to_records()})
 
     with ThreadPoolExecutor(available_cores()) as pool, Path(os.devnull).open("w") as stream:
-        stream.writelines(pool.map(one, sorted(folder.iterdir())))
+        stream.writelines(pool.map(record, sorted(folder.iterdir())))
 
 
 def throughput(data, examples, root):
-    yunet = yunet_onnxruntime(data / "peers/yunet_s_dynamic.onnx")
-    print("| JPEGs | min_size | facesieve, images/s | Peer, images/s | Ratio |\n|---|--:|--:|--:|--:|")
-    for name, size, count in (("1 MP", (1200, 840), 160), ("12 MP", (4000, 3000), 16)):
+    print("| JPEGs | min_size | Case | facesieve, ms a file | Peer | Ratio |\n|---|--:|---|--:|--:|--:|")
+    for name, size, count in (("1 MP", (1200, 840), 400), ("12 MP", (4000, 3000), 40)):
         write_photos(examples, folder := root / name, size, count)
-        for min_size, flags in ((24, cv2.IMREAD_GRAYSCALE), (100, cv2.IMREAD_REDUCED_GRAYSCALE_4)):
-            a = count / seconds(lambda f=folder, m=min_size: ours(f, m))
-            b = count / seconds(lambda f=folder, g=flags: theirs(f, yunet, g))
-            print(f"| {name} | {min_size} | {a:.0f} | {b:.0f} | {a / b:.2f}x |", flush=True)
+        for min_size in DECODING:
+            ours, theirs = partial(facesieve.detect, min_size=min_size, threads=1), peer_reader(data, min_size)
+            some = sorted(folder.iterdir())[: count // 8]
+            alone = np.mean([[seconds(partial(detect, path)) for detect in (ours, theirs)] for path in some], 0)
+            arguments = "detect", folder, "--format", "jsonl", "--min-size", min_size
+            script = [sys.executable, __file__, data, "--peer", folder, str(min_size)]
+            processes = partial(command, *arguments), partial(subprocess.run, script, check=True)
+            whole = [seconds(process, repeats=2) / count for process in processes]
+            for case, (a, b) in {"One file, one thread": alone, f"{count} files, whole process": whole}.items():
+                print(f"| {name} | {min_size} | {case} | {1000 * a:.1f} | {1000 * b:.1f} | {b / a:.2f}x |", flush=True)
 
 
 def memory(examples, root):
     print(f"one 12 MP photo: {command('detect', root / '12 MP/0.jpg')[1]:.0f} MB")
+    mosaic(examples, (12_000, 8_400)).save(huge := root / "huge.jpg", quality=90)
+    print("one 100 MP photo: {:.1f} s, {:.0f} MB".format(*command("detect", huge)))
     Image.fromarray(np.ascontiguousarray(examples[0].image[:64, :64])).save(small := root / "small.jpg")
     for count in (10_000, 100_000):
         (folder := root / str(count)).mkdir()
@@ -73,8 +82,13 @@ def memory(examples, root):
 
 
 if __name__ == "__main__":
-    data_folder = data_parser(__doc__).parse_args().data
-    photos = read(data_folder / "test/wider")
-    with tempfile.TemporaryDirectory() as scratch:
-        throughput(data_folder, photos, Path(scratch))
-        memory(photos, Path(scratch))
+    parser = data_parser(__doc__)
+    parser.add_argument("--peer", nargs=2, metavar=("FOLDER", "MIN_SIZE"), help="only run the peer's script")
+    given = parser.parse_args()
+    if given.peer:
+        peer_script(given.data, Path(given.peer[0]), int(given.peer[1]))
+    else:
+        photos = read(given.data / "test/wider")
+        with tempfile.TemporaryDirectory() as scratch:
+            throughput(given.data, photos, Path(scratch))
+            memory(photos, Path(scratch))

@@ -9,8 +9,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+from PIL import Image
+
 from facesieve.datasets.coco import read_coco
 from facesieve.datasets.example import Example
+from facesieve.images import read_pages
 
 
 def data_parser(description: str | None) -> argparse.ArgumentParser:
@@ -20,12 +24,27 @@ def data_parser(description: str | None) -> argparse.ArgumentParser:
 
 
 def decoded(examples: list[Example]) -> list[Example]:
-    return [replace(example, image=example.gray()) for example in examples]
+    """With RGB arrays, or gray ones where the file is gray."""
+    return [replace(example, image=next(read_pages(example.image, colour=True)).pixels) for example in examples]
 
 
 def read(folder: Path) -> list[Example]:
     """Decoded in advance, and without the images of drawn faces."""
     return decoded([example for example in read_coco(folder) if not example.tags.get("drawn")])
+
+
+def mosaic(examples: list[Example], size: tuple[int, int], number: int = 0) -> Image.Image:
+    """A photo of any size, tiled from others at their own scale, so that it holds as much detail."""
+    picture = Image.new("RGB", size)
+    for tile, corner in enumerate((x, y) for x in range(0, size[0], 1024) for y in range(0, size[1], 680)):
+        picture.paste(Image.fromarray(examples[(number * 7 + tile) % len(examples)].image), corner)
+    return picture
+
+
+def rescaled(example: Example, scale: float) -> Example:
+    picture = Image.fromarray(example.image)
+    picture = picture.resize([round(side * scale) for side in picture.size], Image.Resampling.BICUBIC)
+    return replace(example, image=np.asarray(picture), boxes=example.boxes * scale, keypoints=example.keypoints * scale)
 
 
 def seconds(work: Callable[[], object], repeats: int = 3) -> float:

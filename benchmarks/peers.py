@@ -1,4 +1,4 @@
-"""Other detectors, each on one thread, behind one signature: a gray array in, `Detections` out."""
+"""Other detectors, each on one thread, behind one signature: an RGB or gray array in, `Detections` out."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -8,16 +8,16 @@ import cv2
 import dlib
 import numpy as np
 import onnx
-import onnxruntime
 
 import facesieve
 from facesieve import Detections
+from facesieve.datasets.scrfd import Scrfd, one_thread_session
 from facesieve.geometry import from_centres, from_xywh
 
 Detect = Callable[[np.ndarray], Detections]
 
 REFERENCE = "YuNet-s, ONNX Runtime"
-YUNET_SCORE, YUNET_WEAK_SCORE, YUNET_IOU = 0.3, 0.05, 0.3
+YUNET_SCORE, SCRFD_SCORE, WEAK_SCORE, YUNET_IOU = 0.3, 0.5, 0.05, 0.3
 
 cv2.setNumThreads(1)
 
@@ -35,10 +35,7 @@ def _detections(boxes, scores, landmarks=None) -> Detections:
 
 
 def yunet_onnxruntime(file: Path, scale: float = 1.0, score: float = YUNET_SCORE) -> Detect:
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 3
-    session = onnxruntime.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+    session = one_thread_session(file)
     names = [output.name for output in session.get_outputs()]
 
     def detect(image: np.ndarray) -> Detections:
@@ -46,7 +43,7 @@ def yunet_onnxruntime(file: Path, scale: float = 1.0, score: float = YUNET_SCORE
             image = cv2.resize(image, None, fx=scale, fy=scale)
         height, width = image.shape[:2]
         blob = np.zeros((1, 3, -(-height // 32) * 32, -(-width // 32) * 32), np.float32)
-        blob[0, :, :height, :width] = image if image.ndim == 2 else image.transpose(2, 0, 1)
+        blob[0, :, :height, :width] = image if image.ndim == 2 else image.transpose(2, 0, 1)[::-1]
         outputs = dict(zip(names, session.run(None, {"input": blob}), strict=True))
         found = []
         for stride in (8, 16, 32):
@@ -64,6 +61,18 @@ def yunet_onnxruntime(file: Path, scale: float = 1.0, score: float = YUNET_SCORE
     return detect
 
 
+def scrfd(file: Path, scale: float = 1.0, score: float = SCRFD_SCORE) -> Detect:
+    network = Scrfd(file)
+
+    def detect(image: np.ndarray) -> Detections:
+        if scale != 1:
+            image = cv2.resize(image, None, fx=scale, fy=scale)
+        found = network.detect(image if image.ndim == 3 else image[..., None], score)
+        return Detections(found.xyxy / scale, found.confidence, found.landmarks / scale)
+
+    return detect
+
+
 def yunet_opencv(file: Path, score: float = YUNET_SCORE) -> Detect:
     model = onnx.load(file)  # OpenCV wants a fixed input shape to start from, and then takes any.
     for dimension, length in zip(model.graph.input[0].type.tensor_type.shape.dim, (1, 3, 320, 320), strict=True):
@@ -71,9 +80,9 @@ def yunet_opencv(file: Path, score: float = YUNET_SCORE) -> Detect:
     weights, no_config = np.frombuffer(model.SerializeToString(), np.uint8), np.empty(0, np.uint8)
     detector = cv2.FaceDetectorYN.create("onnx", weights, no_config, (320, 320), score, YUNET_IOU)
 
-    def detect(gray: np.ndarray) -> Detections:
-        detector.setInputSize(gray.shape[::-1])
-        rows = detector.detect(cv2.cvtColor(gray, cv2.COLOR_GRAY2BGR))[1]
+    def detect(image: np.ndarray) -> Detections:
+        detector.setInputSize(image.shape[1::-1])
+        rows = detector.detect(cv2.cvtColor(image, cv2.COLOR_GRAY2BGR if image.ndim == 2 else cv2.COLOR_RGB2BGR))[1]
         rows = np.empty((0, 15)) if rows is None else rows
         return _detections(from_xywh(rows[:, :4]), rows[:, 14], rows[:, 4:14].reshape(-1, 5, 2))
 
@@ -88,8 +97,8 @@ def cascade(file: str, neighbours: int) -> Detect:
     )
     classifier.read(storage.getFirstTopLevelNode())
 
-    def detect(gray: np.ndarray) -> Detections:
-        boxes, votes = classifier.detectMultiScale2(gray, 1.1, neighbours)
+    def detect(image: np.ndarray) -> Detections:
+        boxes, votes = classifier.detectMultiScale2(image, 1.1, neighbours)
         return _detections(from_xywh(np.reshape(boxes, (-1, 4))), votes)
 
     return detect
@@ -98,15 +107,15 @@ def cascade(file: str, neighbours: int) -> Detect:
 def dlib_hog(threshold: float) -> Detect:
     detector = dlib.get_frontal_face_detector()
 
-    def detect(gray: np.ndarray) -> Detections:
-        boxes, scores, _ = detector.run(gray, 1, threshold)
+    def detect(image: np.ndarray) -> Detections:
+        boxes, scores, _ = detector.run(image, 1, threshold)
         return _detections([(b.left(), b.top(), b.right() + 1, b.bottom() + 1) for b in boxes], scores)
 
     return detect
 
 
-def yunet(name: str, family: str, runner: Callable[..., Detect], *arguments) -> Entrant:
-    return Entrant(name, family, runner(*arguments), runner(*arguments, score=YUNET_WEAK_SCORE))
+def peer(name: str, family: str, runner: Callable[..., Detect], *arguments) -> Entrant:
+    return Entrant(name, family, runner(*arguments), runner(*arguments, score=WEAK_SCORE))
 
 
 def ours(name: str, model: str, effort: str = "balanced") -> Entrant:
@@ -114,8 +123,8 @@ def ours(name: str, model: str, effort: str = "balanced") -> Entrant:
     return Entrant(
         name,
         model,
-        lambda gray: detector.detect(gray, effort=effort, threads=1),
-        lambda gray: detector.detect(gray, threshold=0, effort=effort, threads=1),
+        lambda image: detector.detect(image, effort=effort, threads=1),
+        lambda image: detector.detect(image, threshold=0, effort=effort, threads=1),
     )
 
 
@@ -123,14 +132,18 @@ def entrants(data: Path, model: str = "face") -> list[Entrant]:
     from skimage.data import lbp_frontal_face_cascade_filename  # OpenCV's wheels leave this cascade out.
 
     small, large = (data / f"peers/yunet_{size}_dynamic.onnx" for size in "sn")
+    light, heavy = (data / f"peers/scrfd_{size}g.onnx" for size in (0.5, 2.5))
     haar, lbp = (cv2.data.haarcascades + "haarcascade_frontalface_alt2.xml", lbp_frontal_face_cascade_filename())
     return [
         *(ours(f"facesieve, {effort}", model, effort) for effort in ("fast", "balanced", "thorough")),
         *(ours(name, name) for name in ("face-svm", "face-components", "face-snow")),
-        yunet(REFERENCE, "YuNet-s", yunet_onnxruntime, small),
-        *(yunet(f"YuNet-s, scaled by {s}", "YuNet-s", yunet_onnxruntime, small, s) for s in (0.7, 0.5)),
-        yunet("YuNet-n, ONNX Runtime", "YuNet-n", yunet_onnxruntime, large),
-        yunet("YuNet-n, OpenCV", "YuNet-n, OpenCV", yunet_opencv, large),
+        peer(REFERENCE, "YuNet-s", yunet_onnxruntime, small),
+        *(peer(f"YuNet-s, scaled by {s}", "YuNet-s", yunet_onnxruntime, small, s) for s in (0.7, 0.5, 0.35)),
+        peer("YuNet-n, ONNX Runtime", "YuNet-n", yunet_onnxruntime, large),
+        peer("YuNet-n, OpenCV", "YuNet-n, OpenCV", yunet_opencv, large),
+        peer("SCRFD-0.5G", "SCRFD-0.5G", scrfd, light),
+        *(peer(f"SCRFD-0.5G, scaled by {s}", "SCRFD-0.5G", scrfd, light, s) for s in (0.7, 0.5)),
+        peer("SCRFD-2.5G", "SCRFD-2.5G", scrfd, heavy),
         Entrant("OpenCV Haar", "Haar", cascade(haar, 3), cascade(haar, 1)),
         Entrant("OpenCV LBP", "LBP", cascade(lbp, 3), cascade(lbp, 1)),
         Entrant("dlib HOG", "dlib", dlib_hog(0), dlib_hog(-0.5)),

@@ -40,12 +40,14 @@ def in_order(found):
     return found.table[np.lexsort(found.table.round(2).T)]
 
 
-@given(st.integers(0, 9999), st.integers(1, 30), st.floats(0.2, 2), st.floats(-9, 20), st.sampled_from([3, -3, 1]))
+@given(st.integers(0, 9999), st.integers(1, 30), st.floats(0.2, 2), st.floats(-9, 20), st.sampled_from([3, -3, 4, 1]))
 def test_each_channel_is_resampled_as_a_gray_image_is(seed, width, step, left, layout):
     rgb = np.random.default_rng(seed).integers(256, size=(9, width, 3), dtype=np.uint8)
     if layout == 1:
         rgb[:] = rgb[..., :1]
-    image = {3: rgb, -3: rgb[..., ::-1].copy()[..., ::-1], 1: rgb[..., 0]}[layout]
+    image = {3: rgb, -3: rgb[..., ::-1].copy()[..., ::-1], 4: rgb[..., CHANNEL_ORDER].copy()[..., :3], 1: rgb[..., 0]}[
+        layout
+    ]
 
     def both_ways(source):
         channels = source.format.channels
@@ -59,7 +61,7 @@ def test_each_channel_is_resampled_as_a_gray_image_is(seed, width, step, left, l
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it protects a page with Linux's mprotect")
-@pytest.mark.parametrize("shape", [(50, 41, 3), (50, 41), (3, 6, 3), (60, 16)])
+@pytest.mark.parametrize("shape", [(50, 41, 3), (50, 41), (50, 41, 4), (3, 6, 3), (60, 16)])
 def test_nothing_past_the_callers_array_is_read(rng, shape):
     """The array ends where a forbidden page starts, so one byte too many would end the process."""
     import ctypes
@@ -67,7 +69,8 @@ def test_nothing_past_the_callers_array_is_read(rng, shape):
     pages = np.frombuffer(mmap.mmap(-1, 4 * mmap.PAGESIZE), np.uint8)
     assert not ctypes.CDLL(None).mprotect(ctypes.c_void_p(pages[-mmap.PAGESIZE :].ctypes.data), mmap.PAGESIZE, 0)
     image = pages[: -mmap.PAGESIZE][-np.prod(shape) :].reshape(shape)
-    image[:] = rng.integers(256, size=shape)
+    image = image[..., 1:] if shape[2:] == (4,) else image
+    image[:] = rng.integers(256, size=image.shape)
     pyramid, crops = pyramid_of(image, min_size=4), np.zeros((48, 48, 4), np.uint8)
     STAGE.run(pyramid, None, 0.0)
     corner = Candidates.of(np.array([[shape[1] - 4, shape[0] - 4, shape[1] + 4, shape[0] + 4]]), 0)

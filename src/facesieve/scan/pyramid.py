@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy.lib.stride_tricks import as_strided
 
 from facesieve.arrays import Array, Bytes, Ints
 from facesieve.errors import OptionError
@@ -186,6 +187,8 @@ class Pyramid:
 def _as_flat_colour(image: Bytes) -> tuple[Bytes, PixelFormat]:
     if image.ndim == 2:
         flat, image_format = image.ravel(), _GRAY_AS_COLOUR
+    elif image.strides == (4 * image.shape[1], 4, 1):  # Three bytes of each four, as Pillow's decoders write them.
+        flat, image_format = as_strided(image, (image[..., 0].size * 4 - 1,), (1,)), _COLOUR
     elif image.strides[2] < 0:  # As in `bgr[..., ::-1]`, which is quicker to undo than to copy.
         flat, image_format = image[..., ::-1].ravel(), _BGR
     else:

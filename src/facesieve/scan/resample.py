@@ -70,7 +70,8 @@ def resample(source: Raster, left: float, top: float, step: float, out: Canvas, 
     # 1. For each group of eight output bytes, where its load starts; for each byte, its two inputs and their weights.
     bases = np.empty(columns // 8, np.int64)
     taps, fractions = np.empty(columns, np.uint16), np.empty(columns, np.uint16)
-    last_base = max(source.width * size - LOAD_BYTES, 0)  # No load runs past the row's end.
+    row_bytes = (source.width - 1) * size + max(source.format.order) + 1
+    last_base = max(row_bytes - LOAD_BYTES, 0)  # No load runs past the row's end.
     for group in range(columns // 8):
         leftmost = min(max((x_first + (8 * group >> channel_bits) * advance) >> _TO_SIXTEENTHS, 0), x_last) >> 4
         bases[group] = min(leftmost * size, last_base)
