@@ -1,4 +1,4 @@
-"""Whole JPEG files to jsonl, beside a threaded script of OpenCV's decoder and the peer of equal accuracy; and memory."""
+"""Whole JPEG files to jsonl, beside OpenCV's decoder with the peer of equal accuracy; and memory."""
 
 import json
 import os

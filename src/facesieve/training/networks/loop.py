@@ -67,29 +67,34 @@ def train(module: Module, task: Task, banks: Banks, samples: int, seed: int, fil
     if file.exists():
         load_weights(module, file)
         return
-    optimiser, checkpoint, first_round = Optimiser(module), file.with_suffix(".checkpoint"), 0
+    checkpoint = file.with_suffix(".checkpoint")
+    if samples:
+        _run_rounds(module, task, banks, math.ceil(samples / task.batch_size), seed, checkpoint)
+    weights = {name: tensor.contiguous() for name, tensor in module.state_dict().items()}
+    write_file(file, safetensors.torch.save(weights))
+    checkpoint.unlink(missing_ok=True)
+
+
+def _run_rounds(module: Module, task: Task, banks: Banks, step_count: int, seed: int, checkpoint: Path) -> None:
+    optimiser, first_round, name = Optimiser(module), 0, checkpoint.stem
     if checkpoint.exists():
         saved = torch.load(checkpoint, map_location=DEVICE)
         module.load_state_dict(saved["weights"])
         optimiser.restore(saved["optimiser"])
         first_round = saved["rounds"]
-    total = math.ceil(samples / task.batch_size)
-    rounds = np.array_split(np.arange(total), math.ceil(total / _STEPS_PER_ROUND))
+    rounds = np.array_split((np.arange(step_count) + 0.5) / step_count, math.ceil(step_count / _STEPS_PER_ROUND))
     stepper = None
-    with steps(f"Training {file.stem}", len(rounds) - first_round) as advance:
+    with steps(f"Training {name}", len(rounds) - first_round) as advance:
         for number in range(first_round, len(rounds)):
             torch.manual_seed(round_seed := seed * 1_000_000 + number)
             if stepper is None or not banks.is_whole:
                 stepper = None  # Frees the last bank before the next is decoded.
                 stepper = _Stepper(module, task, optimiser, banks.draw(round_seed))
-            losses = stepper.run((rounds[number] + 0.5) / total)
+            losses = stepper.run(rounds[number])
             saved = {"weights": module.state_dict(), "optimiser": optimiser.state(), "rounds": number + 1}
             torch.save(saved, content := io.BytesIO())
             write_file(checkpoint, content.getvalue())
-            advance(f"{file.stem}, round {number + 1} of {len(rounds)}: losses {np.round(losses, 4).tolist()}")
-    weights = {name: tensor.contiguous() for name, tensor in module.state_dict().items()}
-    write_file(file, safetensors.torch.save(weights))
-    checkpoint.unlink()
+            advance(f"{name}, round {number + 1} of {len(rounds)}: losses {np.round(losses, 4).tolist()}")
 
 
 class _Stepper:

@@ -1,5 +1,6 @@
 """The recipe of the shipped `face` model: a dense network, and two verifiers of its candidates."""
 
+import zlib
 from dataclasses import replace
 from pathlib import Path
 
@@ -27,7 +28,10 @@ def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_fro
     """See `train_networks` for `length` and `start_from`."""
     validation = read_set(data, "val/wider")
     photos = [photo for shard in sorted(write_shards(data, checkpoints / "photos")) for photo in read_shard(shard)]
-    networks = train_networks(photos, checkpoints / f"face-seed-{seed}", seed, length, start_from)
+    # Each set of arguments has a folder of its own, so that no run takes up another's checkpoints.
+    earlier = b"".join(file.read_bytes() for file in sorted(start_from.glob("*.safetensors"))) if start_from else b""
+    folder = checkpoints / f"face-seed-{seed}-length-{length:g}-from-{zlib.crc32(earlier):x}"
+    networks = train_networks(photos, folder, seed, length, start_from)
     return calibrate(assemble(*networks), validation)
 
 

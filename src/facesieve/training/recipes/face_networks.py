@@ -88,14 +88,14 @@ class Lesson(NamedTuple):
     range_samples: int  # The crops on which to measure its activations' ranges.
 
 
-def lessons(seed: int, length: float = 1) -> list[Lesson]:
+def lessons(seed: int) -> list[Lesson]:
     """The dense network and the two verifiers with random weights, in the order in which they must learn."""
     torch.manual_seed(seed)
     dense, small, large = (Module(design, COLOUR_CHANNELS) for design in (DENSE, SMALL_VERIFIER, LARGE_VERIFIER))
     DenseTask.prepare(dense)
 
     def candidates(bank: PhotoBank) -> Mined:
-        return mine(dense, _DENSE_TASK, bank, math.ceil(_MINED_VIEWS_PER_PHOTO * len(bank.sizes) * min(length, 1)))
+        return mine(dense, _DENSE_TASK, bank, math.ceil(_MINED_VIEWS_PER_PHOTO * len(bank.sizes)))
 
     verifying = functools.partial(VerifierTask, mirror=MIRROR, object_shares=_VERIFIER_SHARES, candidates=candidates)
     return [
@@ -114,7 +114,7 @@ def train_networks(
         length: The share of the full training to do.
         start_from: A folder of weights to go on from, in place of random ones.
     """
-    all_lessons, banks = lessons(seed, length), Banks(photos)
+    all_lessons, banks = lessons(seed), Banks(photos)
     for name, module, task, samples, _ in all_lessons:
         if start_from:
             load_weights(module, start_from / f"{name}.safetensors")
