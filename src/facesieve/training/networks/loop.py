@@ -1,6 +1,7 @@
 """The training loop: rounds of steps, with a checkpoint after each."""
 
 import functools
+import gc
 import io
 import math
 from collections.abc import Callable, Iterable, Sequence
@@ -88,7 +89,8 @@ def _run_rounds(module: Module, task: Task, banks: Banks, step_count: int, seed:
         for number in range(first_round, len(rounds)):
             torch.manual_seed(round_seed := seed * 1_000_000 + number)
             if stepper is None or not banks.is_whole:
-                stepper = None  # Frees the last bank before the next is decoded.
+                stepper = None
+                gc.collect()  # A stepper refers to itself, and its bank must go before the next is decoded.
                 stepper = _Stepper(module, task, optimiser, banks.draw(round_seed))
             losses = stepper.run(rounds[number])
             saved = {"weights": module.state_dict(), "optimiser": optimiser.state(), "rounds": number + 1}
