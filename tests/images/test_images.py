@@ -11,7 +11,7 @@ import tifffile
 from PIL import Image
 
 import facesieve
-from facesieve.images import gray_pages, measure, read_gray
+from facesieve.images import measure, read_gray, read_pages
 from facesieve.images.decoding import ImageFile
 
 # What a camera stores for each EXIF orientation.
@@ -223,7 +223,7 @@ def test_a_tiff_whose_full_image_is_in_a_sub_directory(portrait, gray, tmp_path,
         file.write(np.ones((8, 8), bool), subfiletype=4, photometric="mask")
         file.write(gray[:100], subifds=1)
         file.write(gray[:100:2, ::2], subfiletype=1)
-    first, second = gray_pages(tmp_path / "a.tif")
+    first, second = read_pages(tmp_path / "a.tif", colour=False)
     np.testing.assert_array_equal(first.pixels, gray)
     np.testing.assert_array_equal(second.pixels, gray[:100])
     assert measure(tmp_path / "a.tif") == (stored.shape[1::-1], orientation)
@@ -231,7 +231,7 @@ def test_a_tiff_whose_full_image_is_in_a_sub_directory(portrait, gray, tmp_path,
 
 def test_a_heic_starts_at_its_primary_image_and_never_gives_its_thumbnail(portrait, gray):
     file = heic([Image.new("RGB", (64, 64)), portrait], primary_index=1, thumbnails=[160])
-    primary, other = gray_pages(file, reduction=8)
+    primary, other = read_pages(file, colour=False, reduction=8)
     assert_close(primary.pixels, gray)
     assert other.size == (64, 64)
 
@@ -246,7 +246,7 @@ def test_heic_without_its_decoder_names_the_extra(portrait, tmp_path, monkeypatc
 @pytest.mark.parametrize("bitmap_format", ["png", "bmp"])
 def test_an_icon_gives_its_largest_size(portrait, gray, bitmap_format):
     icon = encoded(portrait.crop((0, 0, 256, 256)).convert("RGBA"), "ICO", bitmap_format=bitmap_format)
-    (page,) = gray_pages(icon)
+    (page,) = read_pages(icon, colour=False)
     np.testing.assert_array_equal(page.pixels, gray[:, :256])
 
 
@@ -258,7 +258,9 @@ def test_a_jpeg_needs_all_its_pixels_but_no_end_marker(portrait, rng, options):
     videos = [b"\0\0\0\x18ftypmp42" + rng.bytes(20_000) for _ in range(10)]
     for tail in (b"", bytes(100), whole, *videos):
         for reduction in (1, 4):
-            (page,), (clean,) = (gray_pages(file, reduction=reduction) for file in (whole[:-2] + tail, whole))
+            (page,), (clean,) = (
+                read_pages(file, colour=False, reduction=reduction) for file in (whole[:-2] + tail, whole)
+            )
             np.testing.assert_array_equal(page.pixels, clean.pixels)
             assert page.size == clean.size == (256, 320)
     for tail in (b"", b"\0\0\0\x18ftypmp42\xff\xd8\xff\xd8"):
