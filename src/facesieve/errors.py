@@ -1,6 +1,8 @@
 """The exceptions that facesieve raises."""
 
 import contextlib
+import subprocess
+import sys
 from collections.abc import Iterator
 
 
@@ -46,7 +48,12 @@ def blaming(place: object) -> Iterator[None]:
 
 @contextlib.contextmanager
 def needing_extra(name: str) -> Iterator[None]:
+    """Turn a failed import into a `FacesieveError` that gives the command to install the extra `name`."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise FacesieveError(f"this needs {error.name}: install facesieve with its [{name}] extra") from error
+        python = subprocess.list2cmdline([sys.executable])  # Double quotes suit both Unix and Windows shells.
+        raise FacesieveError(
+            f"this needs {error.name}, from the [{name}] extra; "
+            f'in your clone of facesieve, run: {python} -m pip install ".[{name}]"'
+        ) from error

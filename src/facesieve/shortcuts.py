@@ -6,6 +6,7 @@ import numpy as np
 
 from facesieve.detections import Detections
 from facesieve.detector import Detector
+from facesieve.errors import needing_extra
 from facesieve.files import PathLike
 from facesieve.images import ImageLike
 from facesieve.loading import load
@@ -44,6 +45,7 @@ def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
     Returns:
         The detector. Its `description` has its precision and recall on held-back images.
     """
-    from facesieve.training import trainer  # Detecting must not pay for importing this.
+    with needing_extra("train"):
+        from facesieve.training import trainer
 
-    return trainer.train(data, boxes, **options)[0]
+        return trainer.train(data, boxes, **options)[0]

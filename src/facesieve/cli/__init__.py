@@ -20,7 +20,7 @@ from facesieve.cli.rebuild import rebuild
 from facesieve.cli.reporting import FAILED, complain, say
 from facesieve.cli.study import study
 from facesieve.cli.train import train
-from facesieve.errors import cause_of
+from facesieve.errors import cause_of, needing_extra
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (detect, crop, blur, train, evaluate, models, study, rebuild):
@@ -49,7 +49,8 @@ def main() -> None:
     # On Windows, redirected output would be in a local code page.
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
-        app()
+        with needing_extra("train"):  # Commands import it only when they run. Other extras have their own guards.
+            app()
     except facesieve.FacesieveError as error:
         complain(error)
         sys.exit(2 if isinstance(error, facesieve.OptionError) else FAILED)
