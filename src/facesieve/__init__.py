@@ -4,12 +4,13 @@
 >>> faces.xyxy, faces.confidence, faces.landmarks
 """
 
-from facesieve.collection.jobs import detect_many
 from facesieve.collection.results import Result
+from facesieve.collection.running import detect_many
 from facesieve.detections import Detections
 from facesieve.detector import Detector
-from facesieve.drawing import draw
-from facesieve.editing import blur, crop
+from facesieve.editing.covering import blur
+from facesieve.editing.cropping import crop
+from facesieve.editing.drawing import draw
 from facesieve.errors import DataError, FacesieveError, ImageError, ModelError, OptionError
 from facesieve.loading import load
 from facesieve.options import SearchOptions

@@ -160,7 +160,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_results(album, portrait):
 
 def test_a_cluster_without_workers_says_so(cli, album, monkeypatch, caplog):
     distributed = pytest.importorskip("distributed", reason="needs the cluster extra")
-    monkeypatch.setattr("facesieve.collection.spreading._SECONDS_WITHOUT_WORKERS", 1)
+    monkeypatch.setattr("facesieve.collection.parallel._SECONDS_WITHOUT_WORKERS", 1)
     with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address=None) as cluster:
         status, _, err = cli("detect", "album", "--cluster", cluster.scheduler_address, "-o", "out.csv")
     assert "has no workers; waiting" in caplog.text

@@ -1,4 +1,4 @@
-"""The command line: one module a command, each a thin layer over the library."""
+"""The command line: one module for each command, and each a thin layer over the library."""
 
 import atexit
 import gc
@@ -17,7 +17,7 @@ from facesieve.cli.detect import detect
 from facesieve.cli.evaluate import evaluate
 from facesieve.cli.models import models
 from facesieve.cli.rebuild import rebuild
-from facesieve.cli.reporting import FAILED, complain, say
+from facesieve.cli.reporting import FAILED, print_error, print_lines
 from facesieve.cli.study import study
 from facesieve.cli.train import train
 from facesieve.errors import cause_of, needing_extra
@@ -29,7 +29,7 @@ for command in (detect, crop, blur, train, evaluate, models, study, rebuild):
 
 def _show_version(wanted: bool) -> None:
     if wanted:
-        say(facesieve.__version__)
+        print_lines(facesieve.__version__)
         raise typer.Exit
 
 
@@ -41,7 +41,7 @@ def _options(
 
 
 def main() -> None:
-    # Numba leaves many objects that live for ever, and collecting among them is a fifth of a short run.
+    # Numba creates many permanent objects. Without this, the garbage collector spends a fifth of a short run on them.
     gc.freeze()
     atexit.register(gc.freeze)
     logging.basicConfig(format="%(message)s")
@@ -52,17 +52,17 @@ def main() -> None:
         with needing_extra("train"):  # Commands import it only when they run. Other extras have their own guards.
             app()
     except facesieve.FacesieveError as error:
-        complain(error)
+        print_error(error)
         sys.exit(2 if isinstance(error, facesieve.OptionError) else FAILED)
     except OSError as error:
-        complain(f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error))
+        print_error(f"{error.filename}: {cause_of(error)}" if error.filename else cause_of(error))
         sys.exit(FAILED)
     finally:
         _drop_unwritable_output()
 
 
 def _drop_unwritable_output() -> None:
-    """After a failed write, which has been reported, Python would try again at exit and print a traceback."""
+    """Discard output that cannot be written. Python would otherwise try again at exit, and print a traceback."""
     try:
         sys.stdout.flush()
     except OSError:

@@ -4,77 +4,59 @@ from typing import Annotated
 
 import typer
 
-from facesieve.cli.options import (
-    EffortOption,
-    Folder,
-    Jobs,
-    Margin,
-    MaxPixels,
-    MinSize,
-    Model,
-    Overwrite,
-    Paths,
-    RotationOption,
-)
-from facesieve.cli.reporting import Tally, say
+from facesieve.cli.options import Folder, Jobs, Margin, Model, Overwrite, Paths
+from facesieve.cli.reporting import BatchSummary, print_lines
+from facesieve.cli.search_options import with_search_options
 from facesieve.collection.inputs import Inputs
-from facesieve.collection.jobs import Blurring, run_job, try_outputs
+from facesieve.collection.jobs import BlurJob
 from facesieve.collection.outputs import OutputFolder
 from facesieve.collection.reviewed import read_reviewed
-from facesieve.editing import BLUR_MARGIN, BLUR_SEARCH, blur_search
-from facesieve.images import MAX_PIXELS
+from facesieve.collection.running import check_existing_outputs, run_job
+from facesieve.editing.blur_policy import BLUR_MARGIN, BLUR_SEARCH
 from facesieve.loading import load
 from facesieve.model.shipped import DEFAULT_MODEL
+from facesieve.options import DEFAULTS, SearchOptions
 
 
+@with_search_options(DEFAULTS | BLUR_SEARCH | {"threshold": None})
 def blur(
     paths: Paths,
+    *,
     output: Folder,
-    boxes: Annotated[Path | None, typer.Option(metavar="FILE.jsonl", help="Cover these reviewed detections.")] = None,
+    boxes: Annotated[
+        Path | None, typer.Option(metavar="FILE.jsonl", help="Cover the boxes in this file instead of detecting.")
+    ] = None,
     margin: Margin = BLUR_MARGIN,
     model: Model = DEFAULT_MODEL,
-    effort: EffortOption = BLUR_SEARCH["effort"],
-    threshold: Annotated[
-        float | None, typer.Option(metavar="P", help="The least confidence, 0 to 1; by default it depends on the size.")
-    ] = None,
-    min_size: MinSize = BLUR_SEARCH["min_size"],
-    rotation: RotationOption = BLUR_SEARCH["rotation"],
+    options: SearchOptions,
     overwrite: Overwrite = False,
     jobs: Jobs = None,
-    max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
-    """Save copies with each face painted over and the metadata removed. Check them: faces can be missed."""
-    options = {
-        "effort": effort,
-        "threshold": threshold,
-        "min_size": min_size,
-        "rotation": rotation,
-        "max_pixels": max_pixels,
-    }
-    job = Blurring(
-        detector=load(model),
-        options=blur_search(options),
-        margin=margin,
-        selective=threshold is None,
-        reviewed=read_reviewed(boxes) if boxes else None,
+    """Save copies with each face painted over and the metadata removed.
+
+    Check the copies, because faces can be missed. Without --threshold, the confidence that a detection needs
+    depends on its size.
+    """
+    job = BlurJob(
+        detector=load(model), options=options, margin=margin, reviewed=read_reviewed(boxes) if boxes else None
     )
-    inputs, tally = Inputs(paths, sys.stdin, skip=output), Tally()
-    folder = OutputFolder(output, inputs, job.tags, overwrite=overwrite)
-    try_outputs(job, inputs, folder, jobs)
-    uncovered: list[Path | None] = []
+    inputs, summary = Inputs(paths, sys.stdin, excluded_folder=output), BatchSummary()
+    folder = OutputFolder(output, inputs, job.stem_ending, overwrite=overwrite)
+    check_existing_outputs(job, inputs, folder, jobs)
+    without_faces: list[Path | None] = []
     passed_over: list[Path] = []
 
     def pass_over(path: Path) -> None:
-        tally.pass_over(path)
+        summary.pass_over(path)
         passed_over.append(path)
 
-    for outcome in tally.follow(run_job(job, inputs.walk(pass_over), jobs, output=folder), inputs):
+    for outcome in summary.track(run_job(job, inputs.walk(pass_over), jobs, output=folder), inputs):
         if outcome.written:
             source = outcome.results[0].path
-            say(f"{outcome.count:>4} covered  {source} -> {', '.join(map(str, outcome.written))}")
-            if not outcome.count:
-                uncovered.append(source)
-    passed_over += tally.pass_over_unread(inputs, folder)
-    say(*(f"no faces covered: {path}" for path in uncovered))
-    say(*(f"passed over, and not copied: {path}" for path in passed_over))
-    tally.close()
+            print_lines(f"{outcome.detection_count:>4} covered  {source} -> {', '.join(map(str, outcome.written))}")
+            if not outcome.detection_count:
+                without_faces.append(source)
+    passed_over += summary.pass_over_unread(inputs, folder)
+    print_lines(*(f"no faces covered: {path}" for path in without_faces))
+    print_lines(*(f"passed over, and not copied: {path}" for path in passed_over))
+    summary.finish()

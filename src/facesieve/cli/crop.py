@@ -3,62 +3,40 @@ from typing import Annotated
 
 import typer
 
-from facesieve.cli.options import (
-    EffortOption,
-    Folder,
-    Jobs,
-    Margin,
-    MaxPixels,
-    MaxSize,
-    MinSize,
-    Model,
-    Overwrite,
-    Paths,
-    RotationOption,
-    Threshold,
-)
-from facesieve.cli.reporting import Tally, say
+from facesieve.cli.options import Folder, Jobs, Margin, Model, Overwrite, Paths
+from facesieve.cli.reporting import BatchSummary, print_lines
+from facesieve.cli.search_options import with_search_options
 from facesieve.collection.inputs import Inputs
-from facesieve.collection.jobs import Cropping, run_job, try_outputs
+from facesieve.collection.jobs import CropJob
 from facesieve.collection.outputs import OutputFolder
-from facesieve.editing import CROP_MARGIN
-from facesieve.images import MAX_PIXELS
+from facesieve.collection.running import check_existing_outputs, run_job
+from facesieve.editing.cropping import CROP_MARGIN, Cropper
 from facesieve.loading import load
 from facesieve.model.shipped import DEFAULT_MODEL
 from facesieve.options import SearchOptions
 
 
+@with_search_options()
 def crop(
     paths: Paths,
+    *,
     output: Folder,
-    largest: Annotated[bool, typer.Option("--largest", help="Only the largest face of each image.")] = False,
+    largest: Annotated[bool, typer.Option("--largest", help="Crop only the largest face of each image.")] = False,
     margin: Margin = CROP_MARGIN,
-    size: Annotated[int | None, typer.Option(metavar="PX", help="Make each crop a square of this side.")] = None,
-    level: Annotated[bool, typer.Option("--level", help="Turn each crop so that the eyes are level.")] = False,
+    size: Annotated[int | None, typer.Option(metavar="PX", help="Make each crop a square of this size.")] = None,
+    level: Annotated[bool, typer.Option("--level", help="Rotate each crop so that the eyes are level.")] = False,
     model: Model = DEFAULT_MODEL,
-    effort: EffortOption = "balanced",
-    threshold: Threshold = None,
-    min_size: MinSize = None,
-    max_size: MaxSize = None,
-    rotation: RotationOption = "upright",
+    options: SearchOptions,
     overwrite: Overwrite = False,
     jobs: Jobs = None,
-    max_pixels: MaxPixels = MAX_PIXELS,
 ) -> None:
     """Save a picture of each face, and print the paths."""
-    options: SearchOptions = {
-        "effort": effort,
-        "threshold": threshold,
-        "min_size": min_size,
-        "max_size": max_size,
-        "rotation": rotation,
-        "max_pixels": max_pixels,
-    }
-    job = Cropping(detector=load(model), options=options, largest=largest, margin=margin, size=size, level=level)
-    inputs, tally = Inputs(paths, sys.stdin, skip=output), Tally()
-    folder = OutputFolder(output, inputs, job.tags, overwrite=overwrite)
-    try_outputs(job, inputs, folder, jobs)
-    for outcome in tally.follow(run_job(job, inputs.walk(tally.pass_over), jobs, output=folder), inputs):
-        say(*outcome.written)
-    tally.pass_over_unread(inputs, folder)
-    tally.close()
+    cropper = Cropper(largest=largest, margin=margin, size=size, level=level)
+    job = CropJob(detector=load(model), options=options, cropper=cropper)
+    inputs, summary = Inputs(paths, sys.stdin, excluded_folder=output), BatchSummary()
+    folder = OutputFolder(output, inputs, job.stem_ending, overwrite=overwrite)
+    check_existing_outputs(job, inputs, folder, jobs)
+    for outcome in summary.track(run_job(job, inputs.walk(summary.pass_over), jobs, output=folder), inputs):
+        print_lines(*outcome.written)
+    summary.pass_over_unread(inputs, folder)
+    summary.finish()

@@ -4,7 +4,7 @@ from typing import Annotated
 import typer
 
 from facesieve.cli.options import Overwrite, model_file
-from facesieve.cli.reporting import say
+from facesieve.cli.reporting import print_lines
 from facesieve.errors import OptionError
 from facesieve.files import REPORT, check_output
 from facesieve.loading import load
@@ -12,7 +12,7 @@ from facesieve.model.shipped import shipped_models
 
 
 def models(
-    model: Annotated[str | None, typer.Argument(help="A shipped model's name, or a file.")] = None,
+    model: Annotated[str | None, typer.Argument(help="A shipped model's name, or a model file.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Draw what the model has learned.")] = None,
     overwrite: Overwrite = False,
 ) -> None:
@@ -21,7 +21,7 @@ def models(
         raise OptionError("--report needs a model")
     if model is None:
         for name in shipped_models():
-            say(f"{name:<16} {load(name).description}")
+            print_lines(f"{name:<16} {load(name).description}")
         return
     detector = load(model)
     if report:
@@ -38,7 +38,7 @@ def models(
         ("min size", f"{detector.min_size:g} px"),
     ]
     for name, value in facts:
-        say(f"{name:<12} {value}")
+        print_lines(f"{name:<12} {value}")
     if report:
         from facesieve.evaluation.pictures import model_sections
         from facesieve.evaluation.report import write_html

@@ -1,4 +1,4 @@
-"""Messages, summaries and exit statuses that the commands share."""
+"""Messages, summaries and exit statuses for all the commands."""
 
 import sys
 from collections import Counter
@@ -18,48 +18,50 @@ FAILED = 1
 STANDARD_OUTPUT = "standard output"
 
 
-def say(*lines: object) -> None:
-    """Print each on a line of standard output, with its control characters escaped."""
+def print_lines(*lines: object) -> None:
+    """Print lines to standard output, with their control characters escaped."""
     with naming_os_errors(STANDARD_OUTPUT):
         for line in lines:
             print(printable(str(line)), flush=True)
 
 
-def complain(error: object) -> None:
+def print_error(error: object) -> None:
     print(f"facesieve: {printable(str(error))}", file=sys.stderr)
 
 
-class Tally:
-    """Follows a batch, and closes it with a summary and its exit status."""
+class BatchSummary:
+    """Counts a batch's images, detections and failures, and reports them at the end."""
 
     def __init__(self, failed: int = 0) -> None:
         self._files, self._found, self._failed = failed, 0, failed
-        self._others: Counter[str] = Counter()
+        self._passed_over: Counter[str] = Counter()
 
     def pass_over(self, path: Path) -> None:
-        self._others[path.suffix.lower() or "without an extension"] += 1
+        self._passed_over[path.suffix.lower() or "without an extension"] += 1
 
     def pass_over_unread(self, inputs: Inputs, output: OutputFolder) -> list[Path]:
         """Count and return the images that were not read only because they are in the output folder."""
-        unread = [source.path for source in inputs.with_skipped() if not output.is_known(source.path)]
+        unread = [source.path for source in inputs.with_excluded() if not output.is_known(source.path)]
         for path in unread:
             self.pass_over(path)
         if unread:
-            complain(f"{output.folder} is the output folder, so images in it were not read, such as {unread[0]}")
+            print_error(f"{output.folder} is the output folder, so images in it were not read, such as {unread[0]}")
         return unread
 
-    def follow(self, outcomes: Iterable[Outcome], sources: Iterable[object]) -> Iterator[Outcome]:
+    def track(self, outcomes: Iterable[Outcome], sources: Iterable[object]) -> Iterator[Outcome]:
+        """Count the outcomes as they pass through, print their errors, and show progress."""
         total = sum(1 for _ in sources) if sys.stderr.isatty() else None
         for outcome in with_progress(outcomes, "images", total):
             self._files += 1
-            self._found += outcome.count
+            self._found += outcome.detection_count
             if outcome.error:
                 self._failed += 1
-                complain(outcome.error)
+                print_error(outcome.error)
             yield outcome
 
-    def close(self) -> None:
-        others = ", ".join(f"{count:,} {kind}" for kind, count in self._others.most_common())
+    def finish(self) -> None:
+        """Print the summary, unless there was just one image, and exit with `FAILED` if any image failed."""
+        others = ", ".join(f"{count:,} {kind}" for kind, count in self._passed_over.most_common())
         if self._files != 1 or others:
             summary = f"images: {self._files:,}, found: {self._found:,}, failed: {self._failed:,}"
             print(printable(summary + f"; passed over: {others}" * bool(others)), file=sys.stderr)

@@ -4,23 +4,28 @@ from typing import Annotated
 import typer
 
 from facesieve.cli.options import Overwrite
-from facesieve.cli.reporting import say
+from facesieve.cli.reporting import print_lines
 from facesieve.files import MODEL, check_output
 
 
 def train(
     data: Annotated[list[Path], typer.Argument(help="Annotation files or folders; see docs/annotations.md.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
-    label: Annotated[str | None, typer.Option(metavar="NAME", help="The class, if there are several.")] = None,
-    recipe: Annotated[str, typer.Option(metavar="NAME", help="The system; see docs/training.md.")] = "default",
+    label: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The class to learn, if the data has several.")
+    ] = None,
+    recipe: Annotated[
+        str, typer.Option(metavar="NAME", help="The kind of detector to train; see docs/training.md.")
+    ] = "default",
     negatives: Annotated[list[Path] | None, typer.Option(help="Images without the object: a folder or a list.")] = None,
     partly_labelled: Annotated[
-        bool, typer.Option("--partly-labelled", help="Some objects have no box: take background only from --negatives.")
+        bool,
+        typer.Option("--partly-labelled", help="Some objects have no box, so take background only from --negatives."),
     ] = False,
     mirror: Annotated[
-        bool | None, typer.Option(help="Learn mirror images too; by default, if they look alike.")
+        bool | None, typer.Option(help="Also train on mirrored images; by default, if the objects look symmetric.")
     ] = None,
-    seed: Annotated[int, typer.Option(min=0)] = 0,
+    seed: Annotated[int, typer.Option(min=0, help="The same seed and data give the same model.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
     """Train a detector for your own object."""
@@ -31,4 +36,4 @@ def train(
         data, label=label, recipe=recipe, negatives=negatives, partly_labelled=partly_labelled, mirror=mirror, seed=seed
     )
     detector.save(output, overwrite=overwrite)
-    say(validation or "not validated: that needs objects in two images or more")
+    print_lines(validation or "not validated: that needs objects in two images or more")

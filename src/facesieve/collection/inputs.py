@@ -1,4 +1,4 @@
-"""From the paths that a user names to image files, lazily and in a stable order."""
+"""Finding the image files under the paths that a user gives, lazily and in a stable order."""
 
 import os
 import tempfile
@@ -18,20 +18,23 @@ IMAGE_SUFFIXES = frozenset(
 
 @dataclass(frozen=True)
 class Source:
+    """An input file."""
+
     path: Path
-    name: Path  # Its place under the folder that it was found in, for outputs to mirror.
+    name: Path  # Its path relative to the folder that it was found in. Outputs get the same relative path.
 
 
 def find_images(
-    paths: Iterable[Path], skip: Path | None = None, passed_over: Callable[[Path], object] | None = None
+    paths: Iterable[Path], excluded_folder: Path | None = None, passed_over: Callable[[Path], object] | None = None
 ) -> Iterator[Source]:
-    """Each path that is not a folder, and the images under each that is, sorted, but none under `skip`.
+    """Yield the files among `paths`, and the images under the folders among them, in sorted order.
 
-    A folder that cannot be listed is returned too, so that reading it reports the cause.
+    `excluded_folder` is not searched. `passed_over` is called for each file in a folder that is not an image. A folder
+    that cannot be listed is yielded like a file, so that reading it reports the cause.
     """
-    skipped = {os.path.realpath(skip)} if skip else set()
+    excluded = {os.path.realpath(excluded_folder)} if excluded_folder else set()
 
-    def walk(folder: Path, above: set[str]) -> Iterator[Path]:
+    def walk(folder: Path, ancestors: set[str]) -> Iterator[Path]:
         try:
             names = sorted(os.listdir(folder))  # noqa: PTH208 - a Path for each would cost memory
         except OSError:
@@ -40,9 +43,9 @@ def find_images(
         for name in names:
             path = folder / name
             if os.path.isdir(path):
-                if (real := os.path.realpath(path)) not in above:  # Links may form a loop.
-                    yield from walk(path, above | {real})
-            # macOS writes a ._ file of attributes beside each photo on other systems' disks.
+                if (real := os.path.realpath(path)) not in ancestors:  # Links may form a loop.
+                    yield from walk(path, ancestors | {real})
+            # On disks from other systems, macOS keeps each photo's attributes in a ._ file of the same extension.
             elif path.suffix.lower() in IMAGE_SUFFIXES and not name.startswith("._") and not is_special(path):
                 yield path
             elif passed_over:
@@ -50,19 +53,23 @@ def find_images(
 
     for path in paths:
         if os.path.isdir(path):
-            yield from (Source(file, file.relative_to(path)) for file in walk(path, skipped | {os.path.realpath(path)}))
+            yield from (
+                Source(file, file.relative_to(path)) for file in walk(path, excluded | {os.path.realpath(path)})
+            )
         else:
             yield Source(path, Path(path.name))
 
 
 class Inputs:
-    """The images that a command was given, which can be gone through more than once.
+    """The images that a command was given. They can be iterated over more than once.
 
-    The path `-` stands for the lines of `listing`. Outputs mirror those paths, less their root.
+    The path `-` stands for the paths in `listing`, one on each line. Their outputs mirror the whole listed path.
     """
 
-    def __init__(self, paths: Iterable[Path], listing: TextIO | None = None, skip: Path | None = None) -> None:
-        self._paths, self._skip = list(paths), skip
+    def __init__(
+        self, paths: Iterable[Path], listing: TextIO | None = None, excluded_folder: Path | None = None
+    ) -> None:
+        self._paths, self._excluded_folder = list(paths), excluded_folder
         self._listed = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - lives as long as this does
         if listing and Path("-") in self._paths:
             for line in listing.buffer:
@@ -74,14 +81,14 @@ class Inputs:
         return self.walk()
 
     def walk(self, passed_over: Callable[[Path], object] | None = None) -> Iterator[Source]:
-        return self._walk(self._skip, passed_over)
+        return self._walk(self._excluded_folder, passed_over)
 
-    def with_skipped(self) -> Iterator[Source]:
-        """The images under `skip` too."""
+    def with_excluded(self) -> Iterator[Source]:
+        """All the images, including those in the excluded folder."""
         return self._walk(None, None)
 
-    def _walk(self, skip: Path | None, passed_over: Callable[[Path], object] | None) -> Iterator[Source]:
-        folders = sum(os.path.isdir(path) for path in self._paths)
+    def _walk(self, excluded_folder: Path | None, passed_over: Callable[[Path], object] | None) -> Iterator[Source]:
+        folder_count = sum(os.path.isdir(path) for path in self._paths)
         for path in self._paths:
             if path == Path("-"):
                 self._listed.seek(0)
@@ -89,13 +96,13 @@ class Inputs:
                     os.fsdecode(line).removeprefix("\ufeff") for read in self._listed for line in read.splitlines()
                 )
                 names = (line if os.path.exists(line) else line.strip() for line in lines if line.strip())
-                listed = find_images(map(Path, names), skip, passed_over)
-                yield from (Source(source.path, _rootless(source.path)) for source in listed)
+                listed = find_images(map(Path, names), excluded_folder, passed_over)
+                yield from (Source(source.path, _as_relative(source.path)) for source in listed)
             else:
-                # Two folders' trees stay apart.
-                under = Path(os.path.abspath(path)).name if folders > 1 and os.path.isdir(path) else ""
-                yield from (Source(s.path, under / s.name) for s in find_images([path], skip, passed_over))
+                # With several input folders, each gets a subfolder of its own name in the output.
+                prefix = Path(os.path.abspath(path)).name if folder_count > 1 and os.path.isdir(path) else ""
+                yield from (Source(s.path, prefix / s.name) for s in find_images([path], excluded_folder, passed_over))
 
 
-def _rootless(path: Path) -> Path:
+def _as_relative(path: Path) -> Path:
     return Path(*(part for part in path.parts[bool(path.anchor) :] if part != ".."))

@@ -12,16 +12,17 @@ from facesieve.images.encoding import EncodedFile
 
 
 class OutputFolder:
-    """Mirrors the inputs' tree. No output takes the place of an input, or of another output.
+    """The folder that a batch writes its pictures to. Its subfolders mirror those of the inputs.
 
-    Any other file is replaced by different content only with `overwrite`. `tags` is a regular expression for what
-    the job adds to an input's name.
+    An output never replaces an input or another output: it gets a number instead. It replaces any other file with
+    different content only if `overwrite` is set. `stem_ending` is a regular expression for what the job adds to the
+    stem of an input's name.
     """
 
-    def __init__(self, folder: Path, sources: Iterable[Source], tags: str, *, overwrite: bool = False) -> None:
+    def __init__(self, folder: Path, sources: Iterable[Source], stem_ending: str, *, overwrite: bool = False) -> None:
         check_folder(folder)
         self.folder, self.overwrite = folder, overwrite
-        self._tags = tags
+        self._stem_ending = stem_ending
         self._inputs: set[int] = set()
         self._input_folders: set[int] = set()
         for source in sources:
@@ -76,7 +77,7 @@ class OutputFolder:
         return paths
 
     def _free_path(self, source: Source, file: EncodedFile, taken: set[int]) -> Path:
-        stem = _stem(source) + file.tag
+        stem = _stem(source) + file.stem_ending
         suffix = source.name.suffix if source.name.suffix.lower() in file.suffixes else file.suffixes[0]
         path, number = self.folder / source.name.parent / f"{stem}{suffix}", 1
         # Among the originals, a name that we made up may be one of them, though not an input.
@@ -98,7 +99,8 @@ class OutputFolder:
         """The folder's pictures, by the stem of the input that they would come from."""
         names: dict[str, list[str]] = {}
         for path in sorted(folder.glob("*")):
-            if path.suffix.lower() in IMAGE_SUFFIXES and (parts := re.fullmatch(f"(?s)(.*?){self._tags}", path.stem)):
+            parts = re.fullmatch(f"(?s)(.*?){self._stem_ending}", path.stem)
+            if parts and path.suffix.lower() in IMAGE_SUFFIXES:
                 names.setdefault(parts[1], []).append(path.name)
         return names
 

@@ -1,11 +1,11 @@
-"""Going on with the jsonl file of a killed run."""
+"""Resuming an interrupted run from its jsonl file."""
 
 import hashlib
 import io
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
@@ -13,32 +13,34 @@ from typing import Self
 from facesieve.collection.inputs import Source
 from facesieve.collection.records import parse_record
 from facesieve.errors import OptionError, blaming
+from facesieve.options import SearchOptions
 
 _RECORD_START = b'{"path": '
 
 
-def settings_digest(model_file: Path, options: Mapping[str, object]) -> str:
-    """A short text that differs between runs whose results must not be mixed."""
+def settings_digest(model_file: Path, options: SearchOptions) -> str:
+    """A short hash of the model and of the options that affect its results. Only runs with equal hashes are mixed."""
+    settings = {name: value for name, value in options.items() if name != "max_pixels"}
     with blaming(model_file):
-        return hashlib.sha256(model_file.read_bytes() + json.dumps(options, sort_keys=True).encode()).hexdigest()[:12]
+        return hashlib.sha256(model_file.read_bytes() + json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
 
 
 @dataclass
-class Done:
-    """The files that a jsonl run has finished."""
+class FinishedFiles:
+    """The input files whose records are complete in a jsonl file."""
 
-    length: int = 0  # Bytes; what follows them was cut short.
+    length: int = 0  # The number of bytes that those records take. Whatever follows is incomplete.
     errors: int = 0
     _files: Counter[int] = field(default_factory=Counter)
 
     @classmethod
     def read(cls, path: Path, settings: str) -> Self:
-        """Raises `OptionError` if the run had other `settings`, or began in another folder."""
-        done, position = cls(), 0
+        """Raises `OptionError` if the earlier run had other `settings`, or another working folder."""
+        finished, position = cls(), 0
         missing, any_exists = None, False
         with blaming(path), path.open("rb") if path.exists() else io.BytesIO() as lines:
             for number, line in enumerate(lines, 1):
-                if _is_cut_short(line):
+                if _is_truncated(line):
                     break
                 position += len(line)
                 if not line.strip():
@@ -52,17 +54,18 @@ class Done:
                         )
                     any_exists, missing = any_exists or os.path.exists(str(result.path)), missing or result.path
                 if result.frame == result.frames - 1 and line.endswith(b"\n"):
-                    done.length, done.errors = position, done.errors + bool(result.error)
-                    done._files[_key(result.path)] += 1
+                    finished.length, finished.errors = position, finished.errors + bool(result.error)
+                    finished._files[_key(result.path)] += 1
         if missing and not any_exists:
             raise OptionError(f"{path}: none of its images, such as {missing}, is here; resume where the run began")
-        return done
+        return finished
 
     def remaining(self, sources: Iterable[Source]) -> Iterator[Source]:
-        left = self._files.copy()
+        """Yield the sources that are not finished. A file that is listed twice needs two records."""
+        unmatched = self._files.copy()
         for source in sources:
-            if left and left[key := _key(source.path)]:
-                left[key] -= 1
+            if unmatched and unmatched[key := _key(source.path)]:
+                unmatched[key] -= 1
             else:
                 yield source
 
@@ -70,7 +73,7 @@ class Done:
         return _key(source.path) in self._files
 
 
-def _is_cut_short(line: bytes) -> bool:
+def _is_truncated(line: bytes) -> bool:
     if line.endswith(b"\n") or not _RECORD_START.startswith(line[: len(_RECORD_START)]):
         return False
     try:

@@ -49,7 +49,7 @@ _FORMATS = {
 class EncodedFile:
     content: bytes
     suffixes: tuple[str, ...]  # Those that suit its format, the usual one first.
-    tag: str = ""  # Tells it from other files made of the same input.
+    stem_ending: str = ""  # Added to the input's stem, such as "_1", when one input gives several files.
 
 
 def editable(picture: Image.Image) -> Image.Image:
@@ -73,35 +73,40 @@ def editable(picture: Image.Image) -> Image.Image:
     return copy
 
 
-def encode(pages: Iterable[Image.Image], form: str | None) -> list[EncodedFile]:
-    """`editable` pages in the format `form`, or else as JPEG or PNG, with a file for each if need be.
+def encode(pages: Iterable[Image.Image], file_format: str | None) -> list[EncodedFile]:
+    """`editable` pages in the format `file_format`, or else as JPEG or PNG, with a file for each if need be.
 
     Pages are taken one at a time, so that a long animation is never in memory uncompressed.
     """
-    form = _WRITTEN_AS.get(form or "", form)
+    file_format = _WRITTEN_AS.get(file_format or "", file_format)
     pages = iter(pages)
     first, second = next(pages), next(pages, None)
     others = None if second is None else itertools.chain([second], pages)
-    if form and form in _FORMATS and first.mode in _FORMATS[form].modes and (_FORMATS[form].has_pages or not others):
-        return [_encode(form, first, others)]
+    if (
+        file_format
+        and file_format in _FORMATS
+        and first.mode in _FORMATS[file_format].modes
+        and (_FORMATS[file_format].has_pages or not others)
+    ):
+        return [_encode(file_format, first, others)]
     files = []
     for number, page in enumerate(itertools.chain([first], others or ())):
-        form = next(name for name in ("JPEG", "PNG", "TIFF") if page.mode in _FORMATS[name].modes)
-        files.append(replace(_encode(form, page), tag=f"_frame{number}" if others else ""))
+        file_format = next(name for name in ("JPEG", "PNG", "TIFF") if page.mode in _FORMATS[name].modes)
+        files.append(replace(_encode(file_format, page), stem_ending=f"_frame{number}" if others else ""))
     return files
 
 
-def _encode(form: str, first: Image.Image, others: Iterable[Image.Image] | None = None) -> EncodedFile:
+def _encode(file_format: str, first: Image.Image, others: Iterable[Image.Image] | None = None) -> EncodedFile:
     stream = io.BytesIO()
-    if form == "GIF":
+    if file_format == "GIF":
         write_gif(stream, first, others)
     elif others is None:
-        first.save(stream, form, **_options(form, first))
-    elif form == "TIFF":
+        first.save(stream, file_format, **_options(file_format, first))
+    elif file_format == "TIFF":
         _write_tiff(stream, itertools.chain([first], others))
     else:
-        _write_animation(stream, form, first, others)
-    return EncodedFile(stream.getvalue(), _FORMATS[form].suffixes)
+        _write_animation(stream, file_format, first, others)
+    return EncodedFile(stream.getvalue(), _FORMATS[file_format].suffixes)
 
 
 def _write_tiff(stream: io.BytesIO, pages: Iterable[Image.Image]) -> list[float]:
@@ -115,28 +120,30 @@ def _write_tiff(stream: io.BytesIO, pages: Iterable[Image.Image]) -> list[float]
     return durations
 
 
-def _write_animation(stream: io.BytesIO, form: str, first: Image.Image, others: Iterable[Image.Image]) -> None:
+def _write_animation(stream: io.BytesIO, file_format: str, first: Image.Image, others: Iterable[Image.Image]) -> None:
     # Pillow would make a list of loose frames, but reads those of an open file one at a time.
     spool = io.BytesIO()
     durations = _write_tiff(spool, others)
-    options = _options(form, first) | {key: first.info[key] for key in ("loop", "default_image") if key in first.info}
+    options = _options(file_format, first) | {
+        key: first.info[key] for key in ("loop", "default_image") if key in first.info
+    }
     if not options.get("default_image"):  # An APNG may start with a still that is no part of the animation.
         durations.insert(0, first.info.get("duration", _USUAL_DURATION))
     with Image.open(spool, formats=["TIFF"]) as frames:
-        first.save(stream, form, save_all=True, append_images=[frames], duration=durations, **options)
+        first.save(stream, file_format, save_all=True, append_images=[frames], duration=durations, **options)
 
 
-def _options(form: str, page: Image.Image) -> dict[str, Any]:
-    options, info = dict(_FORMATS[form].options), page.info
+def _options(file_format: str, page: Image.Image) -> dict[str, Any]:
+    options, info = dict(_FORMATS[file_format].options), page.info
     if "icc_profile" in info:
         options["icc_profile"] = info["icc_profile"]
     if "dpi" in info and all(0 < float(dots) < 1 << 16 for dots in info["dpi"]):
         options["dpi"] = info["dpi"]
-    if form == "JPEG" and "subsampling" in info:
+    if file_format == "JPEG" and "subsampling" in info:
         options["subsampling"] = info["subsampling"]
-    if form == "WEBP" and info.get("lossless"):
+    if file_format == "WEBP" and info.get("lossless"):
         options |= {"lossless": True, "quality": 50}  # Quality now means effort.
-    if form == "PNG":
+    if file_format == "PNG":
         options["pnginfo"] = _colour_chunks(info)
     return options
 

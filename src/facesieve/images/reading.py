@@ -10,6 +10,7 @@ from PIL import Image
 
 from facesieve.arrays import Array, Bytes
 from facesieve.errors import ImageError, OptionError
+from facesieve.files import PathLike
 from facesieve.images.decoding import Encoded, ImageFile, as_displayed, decoding_allowance
 from facesieve.images.encoding import editable
 from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
@@ -50,6 +51,16 @@ def read_pages(
             with file.guard():
                 pixels = picture_pixels(picture, colour)
             yield Page(pixels, size, number, len(file.frames))
+
+
+def read_transparent_pages(image: Image.Image | PathLike, max_pixels: int) -> Iterator[Image.Image | None]:
+    """Yield each page with its transparency, or None for an opaque page, which is then not decoded."""
+    if isinstance(image, Image.Image):
+        yield image if image.has_transparency_data else None
+        return
+    with _open(image, max_pixels) as file:
+        for number in range(len(file.frames)):
+            yield file.page(number)[0] if file.seek(number).has_transparency_data else None
 
 
 def read_gray(image: ImageLike, channels: ChannelOrder = "rgb") -> Bytes:

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 
 import facesieve
-from facesieve.editing import BLUR_SEARCH, worth_covering
+from facesieve.editing.blur_policy import BLUR_SEARCH, worth_covering
 from facesieve.images import read_gray
 from tests.builders import detections
 

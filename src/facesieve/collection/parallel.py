@@ -20,21 +20,21 @@ _SECONDS_WITHOUT_WORKERS = 30
 log = logging.getLogger("facesieve")
 
 
-def on_threads(job: Job[Item, Outcome], items: Iterable[Item], jobs: int) -> Iterator[Outcome]:
+def map_on_threads(job: Job[Item, Outcome], items: Iterable[Item], cores: int) -> Iterator[Outcome]:
     items = iter(items)
-    first = list(itertools.islice(items, jobs))
-    if jobs == 1 or len(first) == 1:
-        yield from (job(item, jobs) for item in itertools.chain(first, items))
+    first = list(itertools.islice(items, cores))
+    if cores == 1 or len(first) == 1:
+        yield from (job(item, cores) for item in itertools.chain(first, items))
         return
-    threads, pool = jobs // max(len(first), 1), ThreadPoolExecutor(jobs)
+    threads, pool = cores // max(len(first), 1), ThreadPoolExecutor(cores)
     try:
         futures = (pool.submit(job, item, threads) for item in itertools.chain(first, items))
-        yield from (future.result() for future in _started_ahead(futures, 4 * jobs))
+        yield from (future.result() for future in _started_ahead(futures, 4 * cores))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def on_cluster(job: Job[Item, Outcome], items: Iterable[Item], address: str) -> Iterator[Outcome]:
+def map_on_cluster(job: Job[Item, Outcome], items: Iterable[Item], address: str) -> Iterator[Outcome]:
     """The scheduler runs the tasks of a lost worker again."""
     with needing_extra("cluster"):
         import distributed

@@ -13,7 +13,10 @@ _EXPECTED = "detections must be Detections, or rows of left, top, right and bott
 
 
 def as_detections(boxes: Boxes, size: tuple[int, int]) -> Detections:
-    """Plain boxes as sure detections in an image of this width and height. Boxes that cannot be meant are refused."""
+    """Convert plain boxes to detections with a confidence of 1, clipped to an image of this width and height.
+
+    Raises `OptionError` for a box that is surely a mistake.
+    """
     if isinstance(boxes, Detections):
         return boxes
     try:

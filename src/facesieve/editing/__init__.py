@@ -1,0 +1,1 @@
+"""Making pictures from one image and its detections: covering, cropping and drawing."""
