@@ -215,9 +215,11 @@ def test_a_long_animation_is_never_in_memory_whole(name):
     write_boxes(name, len(frames))
     script = f"""
 import atexit, pathlib, sys
+import facesieve
 from facesieve.cli import main
 def print_peak():
     print(pathlib.Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0], file=sys.stderr)
+facesieve.load()  # It starts Numba, whose memory has nothing to do with the frames.
 print_peak()
 atexit.register(print_peak)
 sys.argv[1:] = "blur {name} -o out --boxes boxes.jsonl".split()
