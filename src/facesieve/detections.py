@@ -12,16 +12,17 @@ from facesieve.errors import OptionError
 
 @dataclass(frozen=True, eq=False)
 class Detections:
-    """Parallel float32 arrays, best first, in pixels of the image as displayed.
+    """The objects found in one image, as parallel float32 arrays with the most confident first.
 
-    Any index, slice or mask gives `Detections` again, and so does iterating, one at a time.
+    Coordinates are in pixels of the image as displayed. Any index, slice or mask gives `Detections` again.
+    Iterating gives `Detections` of length one.
     """
 
     xyxy: Floats
     """(n, 4) left, top, right and bottom, clipped to the image."""
 
     confidence: Floats
-    """(n,) the chance that the detection is right, from 0 to 1."""
+    """(n,) the probability that the detection is right, from 0 to 1."""
 
     landmarks: Floats | None = None
     """(n, k, 2) x and y, or None if the model has none. They may lie outside the image."""
@@ -51,7 +52,7 @@ class Detections:
         )
 
     def to_records(self) -> list[dict[str, Any]]:
-        """A `{"box", "confidence", "landmarks"}` of plain values for each detection, as in jsonl output."""
+        """Return a dict for each detection, with the keys "box", "confidence" and "landmarks", as in jsonl output."""
         boxes = self.xyxy.astype(float).round(2).tolist()
         confidences = self.confidence.astype(float).round(6).tolist()
         points = [None] * len(self) if self.landmarks is None else self.landmarks.astype(float).round(2).tolist()

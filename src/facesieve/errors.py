@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 
 class FacesieveError(Exception):
-    """The base of every error that facesieve raises on purpose."""
+    """The base class of every error that facesieve raises on purpose."""
 
 
 class ImageError(FacesieveError, ValueError):
@@ -15,7 +15,7 @@ class ImageError(FacesieveError, ValueError):
 
 
 class ModelError(FacesieveError, ValueError):
-    """A model is missing, damaged, foreign or too new."""
+    """A model is missing, damaged, not a facesieve model, or from a newer version."""
 
 
 class DataError(FacesieveError, ValueError):
@@ -33,7 +33,7 @@ def cause_of(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def blaming(place: object) -> Iterator[None]:
-    """Turn what a parser raises into a `DataError` that names the file, or the line."""
+    """Turn what a parser raises into a `DataError` that names `place`, which is a file or a line."""
     try:
         yield
     except FacesieveError:
@@ -42,7 +42,7 @@ def blaming(place: object) -> Iterator[None]:
         raise DataError(f"{place}: not UTF-8 text; save it as UTF-8") from error
     except KeyError as error:
         raise DataError(f"{place}: {error} is missing") from error
-    except Exception as error:  # Each parser has types of its own.
+    except Exception as error:  # Each parser has its own exception types.
         raise DataError(f"{place}: {cause_of(error)}") from error
 
 

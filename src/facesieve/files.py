@@ -1,7 +1,8 @@
-"""Writing files: what an output may replace, and never leaving half of one.
+"""Writing files atomically, and the rules for which existing files an output may replace.
 
-An output may replace an empty file, or an earlier output of its own kind. Anything else needs `overwrite`, and
-a file that the run reads is never replaced. Pictures have no kind, as ours cannot be told from a user's originals.
+An output may replace an empty file, or an earlier output of its own kind. Replacing anything else needs `overwrite`.
+A file that the run reads is never replaced. Pictures have no `FileKind`, because nothing distinguishes facesieve's
+from a user's originals.
 """
 
 import contextlib
@@ -21,7 +22,7 @@ _HEAD_BYTES = 1 << 16
 
 @dataclass(frozen=True)
 class FileKind:
-    """A kind of file that facesieve writes. It is told by content, since any file can have any name."""
+    """A kind of file that facesieve writes. It is recognised by its content, since any file can have any name."""
 
     name: str
     start: bytes  # A regular expression for the first bytes.
@@ -36,7 +37,10 @@ REPORT = FileKind("report", rb"(?s)<!doctype html>.*?</title>\s+<style>\s+body \
 
 
 def check_output(path: PathLike, kind: FileKind, inputs: Iterable[PathLike] = (), *, overwrite: bool = False) -> None:
-    """Raise `OptionError` if a file of this kind cannot or may not be written to `path`. Call it before long work."""
+    """Raise `OptionError` if a file of this kind cannot, or may not, be written to `path`.
+
+    Call it before the long work that makes the file. `inputs` are the files that the run reads.
+    """
     if os.path.isdir(path):
         raise OptionError(f"{path}: it is a folder, and the output needs a file's name")
     if not is_special(path):
@@ -50,7 +54,7 @@ def check_output(path: PathLike, kind: FileKind, inputs: Iterable[PathLike] = ()
 
 
 def check_folder(folder: Path) -> None:
-    """Raise `OptionError` if `folder` can be neither written to nor made."""
+    """Raise `OptionError` unless `folder` is writable, or can be created."""
     nearest = next((path for path in (folder, *folder.parents) if os.path.exists(path)), None)
     if nearest is None:
         raise OptionError(f"{folder}: there is no such drive")
@@ -62,38 +66,38 @@ def check_folder(folder: Path) -> None:
 
 def would_change(path: PathLike, content: bytes) -> bool:
     """Whether writing `content` would lose what the file holds now."""
-    if os.path.lexists(path) and not os.path.exists(path):  # A link to a file that is away, as on another disk.
+    if os.path.lexists(path) and not os.path.exists(path):  # A broken link, perhaps to a disk that is not mounted.
         return True
     with naming_os_errors(path):
         return _has_content(path) and (Path(path).stat().st_size != len(content) or Path(path).read_bytes() != content)
 
 
 def write_file(path: PathLike, content: bytes, error_type: type[FacesieveError] = FacesieveError) -> None:
-    """Write all of `content` or nothing, making folders as needed. It replaces whatever is there: check first."""
-    scratch = Path(path).parent / f".facesieve-{uuid.uuid4().hex}.tmp"
+    """Write all of `content` or nothing, creating folders as needed. It replaces any existing file, so check first."""
+    temporary = Path(path).parent / f".facesieve-{uuid.uuid4().hex}.tmp"
     with naming_os_errors(path, error_type):
         if is_special(path):  # Such as /dev/null, which renaming would remove.
             Path(path).write_bytes(content)
             return
-        scratch.parent.mkdir(parents=True, exist_ok=True)
+        temporary.parent.mkdir(parents=True, exist_ok=True)
         try:
-            scratch.write_bytes(content)
-            scratch.replace(path)
+            temporary.write_bytes(content)
+            temporary.replace(path)
         finally:
-            scratch.unlink(missing_ok=True)
+            temporary.unlink(missing_ok=True)
 
 
 def is_special(path: PathLike) -> bool:
-    """Whether it exists, but is no plain file. On a pipe or a device, reading could wait for ever."""
+    """Whether the path exists but is not a regular file. Reading a pipe or a device could block for ever."""
     return not os.path.isfile(path) and os.path.exists(path)
 
 
 @contextlib.contextmanager
 def naming_os_errors(name: object, error_type: type[FacesieveError] = FacesieveError) -> Iterator[None]:
-    """Turn the system's errors, such as a full disk, into ours, with the file's name."""
+    """Turn an `OSError`, such as a full disk, into an `error_type` that names the file."""
     try:
         yield
-    except BrokenPipeError:  # The reader has seen enough, as `head` does; the command line ends quietly.
+    except BrokenPipeError:  # A reader such as `head` has closed the pipe. The command line then exits quietly.
         raise
     except OSError as error:
         raise error_type(f"{name}: {cause_of(error)}") from error

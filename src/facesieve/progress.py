@@ -26,7 +26,7 @@ def _bar(description: str, total: int | None) -> Iterator[Advance]:
         progress.TimeRemainingColumn(),
     )
     console = Console(stderr=True)
-    # Results pass through the bar only when they share its terminal.
+    # Rich prints standard output above the bar. That is wanted only if it goes to the terminal too.
     with progress.Progress(
         *columns, console=console, transient=True, redirect_stdout=sys.stdout.isatty(), speed_estimate_period=600
     ) as bar:
@@ -35,7 +35,7 @@ def _bar(description: str, total: int | None) -> Iterator[Advance]:
 
 
 def with_progress(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
-    """For many quick steps, so it is silent without a terminal."""
+    """Yield the items while showing a progress bar. It suits many quick steps, and is silent without a terminal."""
     if not sys.stderr.isatty():
         yield from items
         return
@@ -47,7 +47,10 @@ def with_progress(items: Iterable[Item], description: str, total: int | None = N
 
 @contextlib.contextmanager
 def steps(description: str, total: int) -> Iterator[Advance]:
-    """For a few slow steps. Call what it yields after each, with a word on how it went."""
+    """Show the progress of a few slow steps. Without a terminal, each step is logged.
+
+    Yields a function to call after each step, with a short description of its result.
+    """
     if sys.stderr.isatty():
         with _bar(description, total) as advance:
             yield advance
@@ -57,7 +60,7 @@ def steps(description: str, total: int) -> Iterator[Advance]:
     def report(text: str) -> None:
         nonlocal done
         done += 1
-        left = (time.monotonic() - start) / done * max(total - done, 0)
-        log.info("%s; %s left", text, datetime.timedelta(seconds=round(left)))
+        seconds_left = (time.monotonic() - start) / done * max(total - done, 0)
+        log.info("%s; %s left", text, datetime.timedelta(seconds=round(seconds_left)))
 
     yield report

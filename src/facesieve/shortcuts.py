@@ -1,4 +1,4 @@
-"""The package's one-call functions. Nothing but `facesieve` itself and the command line imports this."""
+"""Top-level functions that do a whole task in one call. They sit above the rest of the library."""
 
 from typing import Any, Unpack
 
@@ -30,20 +30,21 @@ def warmup(model: PathLike = DEFAULT_MODEL) -> None:
 
 
 def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
-    """Train a detector for one kind of object.
+    """Train a detector for one kind of object. This needs the `train` extra.
 
     Args:
-        data: An annotation file or folder, or several; or, with `boxes`, a list of images.
+        data: One or more annotation files or folders. With `boxes`, a list of images instead.
         boxes: For each image, an (n, 4) array of x0, y0, x1, y1.
         label: The class to learn, if there are several.
-        recipe: The system to train; see docs/training.md.
-        negatives: Images without the object: a folder, a background list, or a list of those or of images.
+        recipe: The kind of detector to train; see docs/training.md.
+        negatives: Images without the object. Give a folder or a text file of paths, or a list of folders, such
+            files and images.
         partly_labelled: Some objects have no box, so take background only from images without any.
-        mirror: Whether to learn mirror images too; by default, if they look like the originals.
+        mirror: Whether to train on mirrored images too; by default, if the objects look symmetric.
         seed: The same seed and data give the same model.
 
     Returns:
-        The detector. Its `description` has its precision and recall on held-back images.
+        The detector. Its `description` has its precision and recall on held-out images.
     """
     with needing_extra("train"):
         from facesieve.training import trainer

@@ -1,4 +1,4 @@
-"""The base of every command."""
+"""The base class of every command."""
 
 from collections import Counter
 from typing import Any

@@ -20,7 +20,7 @@ def train(
     negatives: Annotated[list[Path] | None, typer.Option(help="Images without the object: a folder or a list.")] = None,
     partly_labelled: Annotated[
         bool,
-        typer.Option("--partly-labelled", help="Some objects have no box, so take background only from --negatives."),
+        typer.Option("--partly-labelled", help="Some objects have no box. Take background only from --negatives."),
     ] = False,
     mirror: Annotated[
         bool | None, typer.Option(help="Also train on mirrored images; by default, if the objects look symmetric.")

@@ -1,1 +1,1 @@
-"""Working through many files: finding them, spreading the work, and writing the results."""
+"""Batches of images: finding the files, processing them in parallel, and writing the results."""

@@ -1,4 +1,4 @@
-"""Where the text of results goes: a stream, or a file that is not touched until there is something to write."""
+"""Where results are written: to an open stream, or to a file that is opened only once there is a result."""
 
 import contextlib
 import os
@@ -10,11 +10,11 @@ from typing import IO, Any
 from facesieve.errors import FacesieveError
 from facesieve.files import naming_os_errors, would_change
 
-_TEXT: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
+_TEXT_OPTIONS: dict[str, Any] = {"encoding": "utf-8", "errors": "backslashreplace", "newline": ""}
 
 
 class Destination:
-    """An open stream, whose failures get its name."""
+    """An open text stream. If writing fails, the error includes `name`."""
 
     def __init__(self, stream: IO[str], name: object) -> None:
         self._stream, self._name = stream, name
@@ -28,7 +28,7 @@ class Destination:
             self._stream.flush()
 
     def start(self) -> None:
-        """Called before each image that was read."""
+        """Called before writing the results of each image that could be read."""
 
     def finish(self) -> None:
         self.flush()
@@ -38,28 +38,28 @@ class Destination:
 
 
 class ResultsFile(Destination):
-    """Holds text back until an image has been read, so that a mistyped input does not empty an earlier file.
+    """Buffers the text until an image has been read, so that a mistyped input does not empty an earlier file.
 
-    With `keep`, the text follows that many bytes of the file.
+    With `kept_bytes`, it keeps that many bytes of the file, and appends to them.
     """
 
-    def __init__(self, path: Path, keep: int | None = None) -> None:
-        held = tempfile.SpooledTemporaryFile(1 << 20, "w+", **_TEXT)  # noqa: SIM115 - closed by `start` or `close`
-        super().__init__(held, path)
-        self._path, self._keep, self._is_started = path, keep, False
-        if keep is not None:  # What is kept cannot be lost.
+    def __init__(self, path: Path, kept_bytes: int | None = None) -> None:
+        buffer = tempfile.SpooledTemporaryFile(1 << 20, "w+", **_TEXT_OPTIONS)  # noqa: SIM115 - closed by `start` or `close`
+        super().__init__(buffer, path)
+        self._path, self._kept_bytes, self._is_started = path, kept_bytes, False
+        if kept_bytes is not None:  # Appending loses no earlier results, so there is no need to buffer.
             self.start()
 
     def start(self) -> None:
         if self._is_started:
             return
-        with self._stream as held, naming_os_errors(self._path):
+        with self._stream as buffer, naming_os_errors(self._path):
             self._path.parent.mkdir(parents=True, exist_ok=True)
-            if self._keep:
-                os.truncate(self._path, self._keep)
-            self._stream, self._is_started = self._path.open("a" if self._keep else "w", **_TEXT), True
-            held.seek(0)
-            shutil.copyfileobj(held, self._stream)
+            if self._kept_bytes:
+                os.truncate(self._path, self._kept_bytes)
+            self._stream, self._is_started = self._path.open("a" if self._kept_bytes else "w", **_TEXT_OPTIONS), True
+            buffer.seek(0)
+            shutil.copyfileobj(buffer, self._stream)
 
     def finish(self) -> None:
         if not self._is_started:

@@ -1,4 +1,4 @@
-"""Results as text. Each writer streams: it holds nothing of the files that are done."""
+"""The text formats of results. Every writer streams, so its memory does not grow with the number of images."""
 
 import csv
 import json
@@ -23,8 +23,10 @@ class TextStream(Protocol):
 
 
 class Writer:
+    """Writes results in one format. Call `write` for each result, and then `finish`."""
+
     start: bytes
-    """A regular expression for how its files start. It must not match annotations that a user made."""
+    """A regular expression that recognises the start of its files. It must not match annotations that a user made."""
 
     def __init__(self, stream: TextStream, detector: Detector) -> None:
         self.stream, self.detector = stream, detector
@@ -60,7 +62,7 @@ class TableWriter(Writer):
 
 
 class JsonlWriter(Writer):
-    """`settings` goes into each record, so that a resumed run can tell whether the records are its own."""
+    """One JSON record for each page. Each includes `settings`, so that a resumed run can check that they match."""
 
     start = rb'\{"path": ".*, "(error": "|height": \d+, "detections": \[)'
 
@@ -83,23 +85,23 @@ class CsvWriter(Writer):
     start = rb'"path","frame","width","height","x0","y0","x1","y1","confidence",.*"error"\r?\n'
 
     def begin(self) -> None:
-        points = [f"{_as_text(name)}_{axis}" for name in self.detector.landmark_names for axis in "xy"]
+        points = [f"{_formula_safe(name)}_{axis}" for name in self.detector.landmark_names for axis in "xy"]
         columns = "path", "frame", "width", "height", "x0", "y0", "x1", "y1", "confidence", *points, "error"
         self._rows = csv.writer(self.stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         self._rows.writerow(columns)
-        self._width = len(columns)
+        self._column_count = len(columns)
 
     def write(self, result: Result) -> None:
         page = [] if result.error else [result.frame, result.width, result.height]
         records = result.detections.to_records() if result.detections else []
         found = [[*r["box"], r["confidence"], *(v for point in r["landmarks"] or () for v in point)] for r in records]
         for cells in found or [[]]:
-            row = [_as_text(str(result.path)), *page, *cells, *[""] * self._width][: self._width - 1]
-            self._rows.writerow([*row, _as_text(result.error or "")])
+            row = [_formula_safe(str(result.path)), *page, *cells, *[""] * self._column_count][: self._column_count - 1]
+            self._rows.writerow([*row, _formula_safe(result.error or "")])
 
 
-def _as_text(name: str) -> str:
-    """`./` keeps a spreadsheet from running a name as a formula, and leaves it the same path."""
+def _formula_safe(name: str) -> str:
+    """Put `./` before a name that a spreadsheet would run as a formula. It is still the same path."""
     return "./" * (name[:1].isspace() or name.startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20"))) + name
 
 
@@ -112,18 +114,25 @@ class CocoWriter(Writer):
         category = {"id": 1, "name": self.detector.label, "keypoints": self.detector.landmark_names}
         self.stream.write(f'{{"info": {{}}, "categories": [{json.dumps(category)}], "images": [')
         self._annotations = tempfile.SpooledTemporaryFile(1 << 20, "w+")  # noqa: SIM115 - closed by `finish`
-        self._images = self._boxes = 0
+        self._image_count = self._box_count = 0
 
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
-        self._images += 1
-        image = {"id": self._images, "file_name": _portable(result), "width": result.width, "height": result.height}
+        self._image_count += 1
+        image = {
+            "id": self._image_count,
+            "file_name": _posix_path(result),
+            "width": result.width,
+            "height": result.height,
+        }
         image |= {"frame": result.frame} if result.frames > 1 else {}
-        self.stream.write("," * (self._images > 1) + "\n" + json.dumps(image))
+        self.stream.write("," * (self._image_count > 1) + "\n" + json.dumps(image))
         for record in records:
-            self._boxes += 1
-            entry = {"id": self._boxes, "image_id": self._images, "category_id": 1, "iscrowd": 0} | _coco_box(record)
+            self._box_count += 1
+            entry = {"id": self._box_count, "image_id": self._image_count, "category_id": 1, "iscrowd": 0} | _coco_box(
+                record
+            )
             with naming_os_errors(tempfile.gettempdir()):
-                self._annotations.write("," * (self._boxes > 1) + "\n" + json.dumps(entry))
+                self._annotations.write("," * (self._box_count > 1) + "\n" + json.dumps(entry))
 
     def finish(self) -> None:
         with self._annotations:
@@ -135,7 +144,7 @@ class CocoWriter(Writer):
 
 @dataclass(frozen=True)
 class CocoIds:
-    """The ids that a data set gives to its images, by their real paths, and to one class."""
+    """A data set's id for each image, keyed by the image's real path, and its id for one class."""
 
     images: Mapping[str, int | str]
     category: int
@@ -145,7 +154,7 @@ class CocoIds:
 
 
 class CocoResultsWriter(Writer):
-    """The list that pycocotools' `loadRes` takes. It means something only with the data set's own ids."""
+    """The list that pycocotools' `loadRes` takes. It must use the data set's own ids."""
 
     start = rb'\[(\r?\n\{"image_id": .*, "category_id": .*, "bbox": .*, "area": .*, "score": |\]\r?\n\Z)'
 
@@ -158,7 +167,7 @@ class CocoResultsWriter(Writer):
         self._separator = "\n"
 
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
-        if result.frame > 0:  # Annotations are of a file's first page.
+        if result.frame > 0:  # Annotations describe only a file's first page.
             return
         ids = {"image_id": self._ids.of_image(result.path), "category_id": self._ids.category}
         for record in records:
@@ -178,17 +187,17 @@ def _coco_box(record: dict[str, Any]) -> dict[str, Any]:
 
 
 class FddbWriter(Writer):
-    # Images without detections, then one whose row has five numbers. FDDB's own annotations have six.
+    # Any number of images without detections, then a row of five numbers. FDDB's own annotations have six.
     start = rb"(.+\r?\n0\r?\n)*(.+\r?\n[1-9]\d*\r?\n(\d+\.\d+ ){4}[\d.e-]+\r?\n|\Z)|(.+\r?\n0\r?\n){100}"
 
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
-        name = _portable(result).removesuffix(result.path.suffix if result.path else "")
+        name = _posix_path(result).removesuffix(result.path.suffix if result.path else "")
         self.stream.write(f"{printable(name)}{f'_frame{result.frame}' * (result.frames > 1)}\n{len(records)}\n")
         for record in records:
             self.stream.write(" ".join(map(str, [*_xywh(record), record["confidence"]])) + "\n")
 
 
-def _portable(result: Result) -> str:
+def _posix_path(result: Result) -> str:
     """The path with forward slashes, as data sets write it, on Windows too."""
     return result.path.as_posix() if result.path else ""
 

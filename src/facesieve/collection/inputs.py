@@ -105,4 +105,5 @@ class Inputs:
 
 
 def _as_relative(path: Path) -> Path:
+    """Drop the root and every `..`, so that the path stays inside an output folder."""
     return Path(*(part for part in path.parts[bool(path.anchor) :] if part != ".."))

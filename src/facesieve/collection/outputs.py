@@ -26,21 +26,21 @@ class OutputFolder:
         self._inputs: set[int] = set()
         self._input_folders: set[int] = set()
         for source in sources:
-            self._inputs.add(_key(source.path))
-            self._input_folders.add(_key(source.path.parent))
+            self._inputs.add(_path_key(source.path))
+            self._input_folders.add(_path_key(source.path.parent))
         self._written: set[int] = set()
         self._listings: dict[Path, dict[str, list[str]]] = {}
 
     def is_input(self, source: Source) -> bool:
-        """False for a file that has appeared since, as this folder's own may."""
-        return _key(source.path) in self._inputs
+        """Whether the file was an input when the run started. The run's own outputs may appear among them later."""
+        return _path_key(source.path) in self._inputs
 
     def is_known(self, path: Path) -> bool:
         """Whether it is an input or an output of this run."""
-        return (key := _key(path)) in self._inputs or key in self._written
+        return (key := _path_key(path)) in self._inputs or key in self._written
 
     def earlier_outputs(self, source: Source) -> list[Path]:
-        """The pictures from before this run that are named as the outputs of `source` would be."""
+        """The pictures that existed before this run, and have names that the outputs of `source` could get."""
         folder = self.folder / source.name.parent
         if self._holds_inputs(folder):
             return []
@@ -50,23 +50,23 @@ class OutputFolder:
         return [path for path in paths if not self.is_known(path)]
 
     def keep_earlier_outputs(self, source: Source) -> None:
-        """Count them as this run's own, because it resumes the run that wrote them."""
-        self._written.update(map(_key, self.earlier_outputs(source)))
+        """Treat the earlier outputs of `source` as written by this run, which resumes the one that wrote them."""
+        self._written.update(map(_path_key, self.earlier_outputs(source)))
 
     def check(self, outputs: Iterable[tuple[Source, Sequence[EncodedFile]]]) -> None:
         """Raise `OptionError` if `write` would refuse any of these."""
         taken = self._written.copy()
         for source, files in outputs:
-            self._place(source, files, taken)
+            self._choose_paths(source, files, taken)
 
     def write(self, source: Source, files: Sequence[EncodedFile]) -> list[Path]:
-        paths = self._place(source, files, self._written)
+        paths = self._choose_paths(source, files, self._written)
         for path, file in zip(paths, files, strict=True):
             write_file(path, file.content, ImageError)
         return paths
 
-    def _place(self, source: Source, files: Sequence[EncodedFile], taken: set[int]) -> list[Path]:
-        """A path for each file, which is added to `taken`."""
+    def _choose_paths(self, source: Source, files: Sequence[EncodedFile], taken: set[int]) -> list[Path]:
+        """Choose a path for each file, and add it to `taken`."""
         paths = [self._free_path(source, file, taken) for file in files]
         for path, file in zip(paths, files, strict=True):
             if not self.overwrite and would_change(path, file.content):
@@ -80,10 +80,10 @@ class OutputFolder:
         stem = _stem(source) + file.stem_ending
         suffix = source.name.suffix if source.name.suffix.lower() in file.suffixes else file.suffixes[0]
         path, number = self.folder / source.name.parent / f"{stem}{suffix}", 1
-        # Among the originals, a name that we made up may be one of them, though not an input.
+        # In a folder that holds inputs, any existing file may be a user's original, so it is never replaced.
         among_originals = self._holds_inputs(path.parent)
         while (
-            (key := _key(path)) in self._inputs
+            (key := _path_key(path)) in self._inputs
             or key in taken
             or (among_originals and would_change(path, file.content))
         ):
@@ -93,10 +93,10 @@ class OutputFolder:
         return path
 
     def _holds_inputs(self, folder: Path) -> bool:
-        return _key(folder) in self._input_folders
+        return _path_key(folder) in self._input_folders
 
     def _names_by_stem(self, folder: Path) -> dict[str, list[str]]:
-        """The folder's pictures, by the stem of the input that they would come from."""
+        """Group the names of the folder's pictures by the stem of the input that they would come from."""
         names: dict[str, list[str]] = {}
         for path in sorted(folder.glob("*")):
             parts = re.fullmatch(f"(?s)(.*?){self._stem_ending}", path.stem)
@@ -109,5 +109,5 @@ def _stem(source: Source) -> str:
     return source.name.stem if source.name.suffix.lower() in IMAGE_SUFFIXES else source.name.name
 
 
-def _key(path: Path) -> int:
-    return hash(os.path.realpath(path).casefold())  # Many disks ignore case.
+def _path_key(path: Path) -> int:
+    return hash(os.path.realpath(path).casefold())  # Many file systems ignore case.

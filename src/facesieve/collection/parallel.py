@@ -1,4 +1,4 @@
-"""Running a job on many items, on this machine's cores or on a Dask cluster, in order and in flat memory."""
+"""Running a job on many items, on threads or on a Dask cluster. Results keep their order, and memory stays bounded."""
 
 import itertools
 import logging
@@ -12,7 +12,7 @@ from facesieve.errors import FacesieveError, cause_of, needing_extra
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
 Job = Callable[[Item, int], Outcome]
-"""Takes an item, and the number of threads that it may use."""
+"""A function of an item and the number of threads that it may use."""
 
 _CLUSTER_CHUNK = 16
 _SECONDS_WITHOUT_WORKERS = 30
@@ -21,6 +21,7 @@ log = logging.getLogger("facesieve")
 
 
 def map_on_threads(job: Job[Item, Outcome], items: Iterable[Item], cores: int) -> Iterator[Outcome]:
+    """With fewer items than cores, each item gets several threads."""
     items = iter(items)
     first = list(itertools.islice(items, cores))
     if cores == 1 or len(first) == 1:
@@ -29,13 +30,13 @@ def map_on_threads(job: Job[Item, Outcome], items: Iterable[Item], cores: int) -
     threads, pool = cores // max(len(first), 1), ThreadPoolExecutor(cores)
     try:
         futures = (pool.submit(job, item, threads) for item in itertools.chain(first, items))
-        yield from (future.result() for future in _started_ahead(futures, 4 * cores))
+        yield from (future.result() for future in _prefetched(futures, 4 * cores))
     finally:
         pool.shutdown(cancel_futures=True)
 
 
 def map_on_cluster(job: Job[Item, Outcome], items: Iterable[Item], address: str) -> Iterator[Outcome]:
-    """The scheduler runs the tasks of a lost worker again."""
+    """If a worker is lost, the scheduler at `address` runs its tasks again."""
     with needing_extra("cluster"):
         import distributed
 
@@ -43,11 +44,11 @@ def map_on_cluster(job: Job[Item, Outcome], items: Iterable[Item], address: str)
     chunks = iter(lambda: list(itertools.islice(items, _CLUSTER_CHUNK)), [])
     try:
         with distributed.Client(address, set_as_default=False, timeout=10) as client:
-            # A task's result, unlike scattered data, outlives the worker that holds it.
-            shared = client.submit(_unwrap, _Wrapped(job), pure=False)
+            # Send the job as a task's result. Dask can recompute that if its worker is lost, but not scattered data.
+            remote_job = client.submit(_unwrap, _Wrapped(job), pure=False)
             ahead = 4 * max(sum(client.nthreads().values()), 8)
-            futures = (client.submit(_run, shared, _Wrapped(chunk), pure=False) for chunk in chunks)
-            for future in _started_ahead(futures, ahead):
+            futures = (client.submit(_run_chunk, remote_job, _Wrapped(chunk), pure=False) for chunk in chunks)
+            for future in _prefetched(futures, ahead):
                 _wait(future, client, address)
                 yield from future.result()
     except (OSError, ValueError, distributed.KilledWorker, distributed.CancelledError) as error:
@@ -70,7 +71,7 @@ def _wait(future: Any, client: Any, address: str) -> None:
 
 
 class _Wrapped:
-    """Keeps Dask from taking a value apart in search of tasks."""
+    """Stops Dask from searching inside a value for nested tasks."""
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -80,12 +81,12 @@ def _unwrap(wrapped: _Wrapped) -> Any:
     return wrapped.value
 
 
-def _run(job: Job[Item, Outcome], chunk: _Wrapped) -> list[Outcome]:
+def _run_chunk(job: Job[Item, Outcome], chunk: _Wrapped) -> list[Outcome]:
     return [job(item, 1) for item in chunk.value]
 
 
-def _started_ahead(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
-    """The same futures, with `ahead` of them submitted before each is waited for."""
+def _prefetched(futures: Iterable[Any], ahead: int) -> Iterator[Any]:
+    """Yield the futures in order, keeping `ahead` of them submitted at any time."""
     pending: deque[Any] = deque()
     for future in futures:
         pending.append(future)

@@ -11,7 +11,10 @@ from facesieve.errors import DataError, blaming
 
 
 def parse_record(line: bytes | str, place: str) -> tuple[Result, str | None]:
-    """A line's result, of whose detections only the boxes are read, and its `settings`. `place` is for errors."""
+    """Return the result on one line, and its "settings". Of each detection, only the box is read.
+
+    `place` names the file and the line in error messages.
+    """
     with blaming(f"{place}: not a jsonl result"):
         record = json.loads(line)
         if not isinstance(record, dict):
@@ -27,6 +30,5 @@ def parse_record(line: bytes | str, place: str) -> tuple[Result, str | None]:
             raise DataError(f"{place}: a box must be x0, y0, x1, y1, from top left to bottom right")
         width, height, frame = (int(record.get(key, 0)) for key in ("width", "height", "frame"))
         detections = Detections(boxes, np.ones(len(boxes), np.float32))
-        return Result(path, width, height, detections, None, frame, int(record.get("frames", 1))), record.get(
-            "settings"
-        )
+        result = Result(path, width, height, detections, frame=frame, frames=int(record.get("frames", 1)))
+        return result, record.get("settings")

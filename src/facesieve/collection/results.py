@@ -1,4 +1,4 @@
-"""What becomes of one file."""
+"""The result for one image of a batch."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,7 +8,7 @@ from facesieve.detections import Detections
 
 @dataclass(frozen=True)
 class Result:
-    """Either the `detections` in one page, with its size as displayed, or the file's `error`."""
+    """Either the `detections` in one page and the page's size as displayed, or the `error` that made its file fail."""
 
     path: Path | None  # None for an image in memory.
     width: int = 0
@@ -16,4 +16,4 @@ class Result:
     detections: Detections | None = None
     error: str | None = None
     frame: int = 0  # Counted from 0.
-    frames: int = 1
+    frames: int = 1  # The number of pages or frames in the file.

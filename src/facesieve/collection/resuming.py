@@ -19,7 +19,7 @@ _RECORD_START = b'{"path": '
 
 
 def settings_digest(model_file: Path, options: SearchOptions) -> str:
-    """A short hash of the model and of the options that affect its results. Only runs with equal hashes are mixed."""
+    """A short hash of the model and of the options that affect its results. Resuming needs the same hash."""
     settings = {name: value for name, value in options.items() if name != "max_pixels"}
     with blaming(model_file):
         return hashlib.sha256(model_file.read_bytes() + json.dumps(settings, sort_keys=True).encode()).hexdigest()[:12]
@@ -45,9 +45,9 @@ class FinishedFiles:
                 position += len(line)
                 if not line.strip():
                     continue
-                result, used = parse_record(line, place := f"{path}, line {number}")
+                result, record_settings = parse_record(line, place := f"{path}, line {number}")
                 if result.detections is not None:
-                    if used != settings:
+                    if record_settings != settings:
                         raise OptionError(
                             f"{place}: it was not made with this model and these options; "
                             "give the same ones, or start again without --resume"
@@ -55,7 +55,7 @@ class FinishedFiles:
                     any_exists, missing = any_exists or os.path.exists(str(result.path)), missing or result.path
                 if result.frame == result.frames - 1 and line.endswith(b"\n"):
                     finished.length, finished.errors = position, finished.errors + bool(result.error)
-                    finished._files[_key(result.path)] += 1
+                    finished._files[_path_key(result.path)] += 1
         if missing and not any_exists:
             raise OptionError(f"{path}: none of its images, such as {missing}, is here; resume where the run began")
         return finished
@@ -64,13 +64,13 @@ class FinishedFiles:
         """Yield the sources that are not finished. A file that is listed twice needs two records."""
         unmatched = self._files.copy()
         for source in sources:
-            if unmatched and unmatched[key := _key(source.path)]:
+            if unmatched and unmatched[key := _path_key(source.path)]:
                 unmatched[key] -= 1
             else:
                 yield source
 
     def __contains__(self, source: Source) -> bool:
-        return _key(source.path) in self._files
+        return _path_key(source.path) in self._files
 
 
 def _is_truncated(line: bytes) -> bool:
@@ -83,5 +83,5 @@ def _is_truncated(line: bytes) -> bool:
     return False
 
 
-def _key(path: Path | None) -> int:
+def _path_key(path: Path | None) -> int:
     return hash(os.path.realpath(str(path)))  # The same however the path is spelled.

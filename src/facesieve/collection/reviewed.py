@@ -8,11 +8,11 @@ from facesieve.collection.records import parse_record
 from facesieve.collection.results import Result
 from facesieve.errors import DataError, blaming
 
-_LARGEST_FRACTION = 1.5  # A box in 0-1 units may reach a little past the edge.
+_LARGEST_FRACTION = 1.5  # A box in 0-1 units may extend a little past the edge.
 
 
 def read_reviewed(path: Path) -> dict[str, list[Result]]:
-    """The pages of each image in a jsonl file, by its real path. Error records are left out."""
+    """Read a jsonl file into a list of pages for each image, keyed by its real path. Error records are left out."""
     pages: dict[str, list[Result]] = {}
     with blaming(path), path.open(encoding="utf-8-sig") as lines:
         for number, line in enumerate(lines, 1):

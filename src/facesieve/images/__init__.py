@@ -1,4 +1,8 @@
-"""From whatever a caller has to pixels as displayed, and back to files."""
+"""Decoding files, arrays and PIL images to pixels, and encoding pictures to files.
+
+A *page* is one image in a file: a photo, a page of a TIFF or a frame of an animation. A *picture* is a PIL image.
+*As displayed* means as a viewer shows it, with the EXIF orientation applied.
+"""
 
 from facesieve.images.decoding import measure
 from facesieve.images.limits import MAX_PIXELS

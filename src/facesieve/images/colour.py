@@ -1,4 +1,4 @@
-"""Colour spaces. However a file states its own, it becomes an ICC profile, which every output can carry."""
+"""Colour spaces. Files state theirs in many ways; each is converted to an ICC profile, which outputs can embed."""
 
 import contextlib
 import io
@@ -56,12 +56,12 @@ def _hlg(values: Array) -> Array:
 
 
 def _tone_mapped(nits: Array) -> Array:
-    """For a display without HDR: the lower half is kept, and highlights are rolled off rather than clipped."""
+    """Map HDR light to 0..1. Values up to half of white are unchanged, and highlights are compressed, not clipped."""
     light = nits / _HDR_WHITE_NITS
     return np.where(light <= 0.5, light, 1 - 0.25 / np.maximum(light, 0.5))
 
 
-# By their codes in H.273. Viewers show the others, such as BT.709's, as sRGB.
+# Transfer functions by their codes in H.273. Viewers treat the other codes, such as BT.709's, as sRGB.
 _CURVES: dict[int, Curve] = {4: _power(2.2), 5: _power(2.8), 8: _power(1), _PQ: _pq, 17: _power(2.6), _HLG: _hlg}
 
 
@@ -114,7 +114,7 @@ def to_srgb(picture: Image.Image) -> Image.Image:
 def _build_profile(
     space: bytes, chromaticities: Chromaticities, curve: Curve, hdr_codes: tuple[int, int] | None = None
 ) -> bytes:
-    """An ICC 4.4 display profile of a curve and, for RGB, a matrix. Pillow can create none but sRGB's."""
+    """Build an ICC 4.4 display profile from a tone curve and, for RGB, primaries. Pillow can build only sRGB's."""
     samples = np.rint(65535 * curve(np.linspace(0, 1, 1024))).astype(">u2")
     table = b"curv" + struct.pack(">4xI", len(samples)) + samples.tobytes()
     adaptation, matrix = _to_d50(chromaticities)
@@ -138,7 +138,7 @@ def _build_profile(
 
 
 def _to_d50(chromaticities: Chromaticities) -> tuple[Array, Array]:
-    """The matrices that take XYZ under this white, and linear RGB, to XYZ under ICC's white."""
+    """Return two 3x3 matrices that convert to XYZ under ICC's white, D50: from this space's XYZ, and from its RGB."""
     x, y = np.reshape(chromaticities, (4, 2)).T
     xyz = np.array([x, y, 1 - x - y]) / y
     white, primaries = xyz[:, 0], xyz[:, 1:]

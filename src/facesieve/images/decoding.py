@@ -20,20 +20,20 @@ from facesieve.files import PathLike
 from facesieve.images import jpeg, tiff
 from facesieve.images.encoding import editable
 from facesieve.images.headers import extra_info, is_heif, orientation_of
-from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
-from facesieve.images.pixels import DEEP_MODES, brightest, to_bytes, white_level
-from facesieve.images.tiff import Page
+from facesieve.images.limits import MAX_PIXELS, naming_image_errors, pillow_limit, require_within
+from facesieve.images.pixels import HIGH_DEPTH_MODES, brightest, to_bytes, white_level
+from facesieve.images.tiff import PageLocation
 
 Encoded = PathLike | bytes | bytearray | memoryview | IO[bytes]
 
 RAW_SUFFIXES = frozenset(".3fr .arw .cr2 .cr3 .dng .nef .nrw .orf .pef .raf .raw .rw2 .srw".split())
 
-# Raster formats only: Pillow hands some others to outside programs.
+# Raster formats only: for some others, Pillow runs external programs.
 _FORMATS = "JPEG", "PNG", "GIF", "BMP", "PPM", "TIFF", "WEBP", "AVIF", "JPEG2000", "ICO"
 _JPEG_FORMATS = "JPEG", "MPO"
 _TO_DISPLAYED = dict(enumerate(map(Image.Transpose, (0, 3, 1, 5, 4, 6, 2)), 2))
-_DEEP_GRAY_ALPHA = "LA;16B"  # PNG's layout, which Pillow reads as RGBA.
-_WHITE_IS_ZERO = 0  # Of TIFF's PhotometricInterpretation.
+_GRAY_ALPHA_16_BIT = "LA;16B"  # PNG's layout, which Pillow reads as RGBA.
+_WHITE_IS_ZERO = 0  # A value of TIFF's PhotometricInterpretation tag.
 
 
 class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
@@ -47,8 +47,8 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
             self.opened = _open(self._stream)
             self._closing = closing.pop_all()
         self._primary = self.opened.tell()  # A HEIF file opens at its primary image, which need not be the first.
-        self._number: int | None = None  # The present page.
-        self._current = self.opened  # What Pillow reads it through.
+        self._number: int | None = None  # The current page.
+        self._current = self.opened  # The PIL image that the current page is read from.
         self._layout = ""  # How its pixels are stored, in Pillow's terms.
 
     def __exit__(self, *error: Any) -> None:
@@ -56,32 +56,35 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
 
     @contextlib.contextmanager
     def guard(self) -> Iterator[None]:
-        """For work on the present page: errors name the file, and Pillow allows a picture of its size."""
-        allowance = min(decoding_allowance(self._current), 2 * self._max_pixels)
-        with guarded(self.name, self._max_pixels), pillow_limit.at_least(allowance):
+        """Wrap work on the current page, so that errors name the file and Pillow's pixel limit allows the page."""
+        limit = min(required_pillow_limit(self._current), 2 * self._max_pixels)
+        with naming_image_errors(self.name, self._max_pixels), pillow_limit.at_least(limit):
             yield
 
     @contextlib.contextmanager
     def _reading_header(self) -> Iterator[None]:
-        with guarded(self.name, self._max_pixels), pillow_limit.at_least(self._max_pixels):
+        with naming_image_errors(self.name, self._max_pixels), pillow_limit.at_least(self._max_pixels):
             yield
 
     @functools.cached_property
-    def frames(self) -> list[Page]:
-        """The pictures in their own right, main one first: no previews, masks, depth maps or gain maps."""
+    def frames(self) -> list[PageLocation]:
+        """The file's pages, with the primary one first. Previews, masks, depth maps and gain maps are left out."""
         with self._reading_header():
             if self.opened.format == "TIFF":
                 return tiff.list_pages(self._stream)
             count = 1 if self.opened.format == "MPO" else getattr(self.opened, "n_frames", 1)
-            return [Page(self._primary), *(Page(frame) for frame in range(count) if frame != self._primary)]
+            return [
+                PageLocation(self._primary),
+                *(PageLocation(frame) for frame in range(count) if frame != self._primary),
+            ]
 
     @property
-    def has_deep_colour(self) -> bool:
-        """Whether the present page has 16 bits a channel, of which Pillow keeps the high 8."""
+    def has_16_bit_colour(self) -> bool:
+        """Whether the current page has 16 bits a channel, of which Pillow keeps the high 8."""
         return self._current.mode in ("RGB", "RGBA") and ";16" in self._layout and self.opened.format != "BMP"
 
     def seek(self, number: int) -> Image.Image:
-        """Make a page the present one, and return it undecoded."""
+        """Make a page the current one, and return it undecoded."""
         if number != self._number:
             page = self.frames[number]
             with self._reading_header():
@@ -92,17 +95,17 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
         return self._current
 
     def page(self, number: int, *, gray: bool = False, reduction: int = 1) -> tuple[Image.Image, tuple[int, int]]:
-        """A page to search, as displayed and valid until the next is read, and its full size.
+        """Decode a page for searching. Return it as displayed, with its full width and height.
 
-        A JPEG comes up to `reduction` times smaller, and with `gray` it skips its colour. Colour that fills
-        little of a 16-bit file's range is brightened.
+        The picture is valid until the next page is read. A JPEG is decoded up to `reduction` times smaller, and
+        without colour if `gray` is set. A 16-bit colour image that uses little of its range is brightened.
         """
         width, height = self.seek(number).size
         with self.guard():
             picture = self._decode("L" if gray else None, (max(width // reduction, 1), max(height // reduction, 1)))
             if self.opened.format in _JPEG_FORMATS:
                 return picture, (height, width) if orientation_of(self._current) > 4 else (width, height)
-            if self.has_deep_colour and brightest(np.asarray(picture)[..., :3], saturated=255) < 64:
+            if self.has_16_bit_colour and brightest(np.asarray(picture)[..., :3], saturated=255) < 64:
                 picture = self._brightened(picture, number)
             return picture, picture.size
 
@@ -113,44 +116,44 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
             is_sideways = stored.format == "TIFF" and orientation_of(stored) > 4  # Decoding removes TIFF's tag.
             picture = self._decode()
             picture.info |= extra_info(self._current, self._stream)
-            copy = editable(picture.convert("LA") if _DEEP_GRAY_ALPHA in self._layout else picture)
+            copy = editable(picture.convert("LA") if _GRAY_ALPHA_16_BIT in self._layout else picture)
             if "dpi" in copy.info and (is_sideways or orientation_of(self._current) > 4):
                 copy.info["dpi"] = copy.info["dpi"][::-1]
             return copy
 
-    def _decode(self, mode: str | None = None, least_size: tuple[int, int] | None = None) -> Image.Image:
+    def _decode(self, mode: str | None = None, min_size: tuple[int, int] | None = None) -> Image.Image:
         if self.opened.format in _JPEG_FORMATS:  # Other formats' drafts are embedded thumbnails.
-            self._load_jpeg(mode, least_size)
+            self._load_jpeg(mode, min_size)
         else:
             self._current.load()
         return as_displayed(self._current)
 
-    def _load_jpeg(self, mode: str | None, least_size: tuple[int, int] | None) -> None:
+    def _load_jpeg(self, mode: str | None, min_size: tuple[int, int] | None) -> None:
         try:
-            self._current.draft(mode, least_size)
+            self._current.draft(mode, min_size)
             self._current.load()
         except OSError as error:
             self._stream.seek(0)
-            if not (ended := jpeg.with_end_marker(self._stream.read())):
+            if not (repaired := jpeg.with_end_marker(self._stream.read())):
                 raise ImageError("the file is truncated or damaged") from error
-            self._current = _open(io.BytesIO(ended))
-            self._current.draft(mode, least_size)
+            self._current = _open(io.BytesIO(repaired))
+            self._current.draft(mode, min_size)
             self._current.load()
 
     def _open_sub_directory(self, offset: int) -> Any:
-        """The full image behind the present TIFF frame, whose tags stand in for those that it lacks."""
+        """Open the full image behind a TIFF thumbnail. It inherits the profile and orientation if it has none."""
         full = _open(tiff.starting_at(self._stream, offset))
         full.info = {key: self.opened.info[key] for key in ("icc_profile",) if key in self.opened.info} | full.info
         full.getexif().setdefault(Base.Orientation, orientation_of(self.opened))
         return full
 
     def _brightened(self, high_bytes: Image.Image, number: int) -> Image.Image:
-        """The high bytes hold little of 12-bit data, so decode the page again for the low ones."""
-        position = self._stream.tell()  # An animation's decoder goes on from here.
+        """Pillow keeps the high byte of 16, which holds little of 12-bit data. Decode again to get the low byte too."""
+        position = self._stream.tell()  # An animation's decoder continues from here.
         with ImageFile(self._stream, self._max_pixels) as again:
             again.seek(number)
             again._current.tile = [tile._replace(args=_for_low_bytes(tile.args)) for tile in again._current.tile]
-            low_bytes = np.asarray(again._decode())[..., [1, 1, 1] if _DEEP_GRAY_ALPHA in self._layout else [0, 1, 2]]
+            low_bytes = np.asarray(again._decode())[..., [1, 1, 1] if _GRAY_ALPHA_16_BIT in self._layout else [0, 1, 2]]
         self._stream.seek(position)
         pixels = np.array(high_bytes)
         pixels[..., :3] = to_bytes(pixels[..., :3] * np.uint16(256) + low_bytes)
@@ -161,7 +164,7 @@ def _for_low_bytes(arguments: Any) -> Any:
     """A decoder's arguments with the opposite byte order."""
     if isinstance(arguments, tuple):
         return _for_low_bytes(arguments[0]), *arguments[1:]
-    if arguments == _DEEP_GRAY_ALPHA:
+    if arguments == _GRAY_ALPHA_16_BIT:
         return "RGBA"  # The four bytes as they are.
     native = "L" if sys.byteorder == "little" else "B"
     return re.sub(r";16([BLN])", lambda m: ";16" + "BL"[m[1].replace("N", native) == "B"], arguments)
@@ -193,20 +196,22 @@ def _open(stream: IO[bytes]) -> Any:
     return HeifImageFile(stream)
 
 
-def decoding_allowance(opened: Image.Image) -> int:
+def required_pillow_limit(opened: Image.Image) -> int:
     """What Pillow's limit must be for this picture. Its AVIF decoder stops at half of the limit."""
     return opened.width * opened.height * (2 if opened.format == "AVIF" else 1)
 
 
 def as_displayed(loaded: Image.Image) -> Image.Image:
-    """It must be loaded, because some decoders apply the orientation themselves."""
+    """Apply the EXIF orientation. The picture must be loaded first, because some decoders apply it themselves."""
     orientation = orientation_of(loaded)
-    picture = _deep_tiff_as_displayed(loaded) if loaded.format == "TIFF" and loaded.mode in DEEP_MODES else loaded
+    picture = (
+        _high_depth_tiff_as_displayed(loaded) if loaded.format == "TIFF" and loaded.mode in HIGH_DEPTH_MODES else loaded
+    )
     return picture if orientation == 1 else picture.transpose(_TO_DISPLAYED[orientation])
 
 
-def _deep_tiff_as_displayed(loaded: Any) -> Image.Image:
-    """Pillow leaves gray of over 8 bits as it is stored: inverted if white is zero, and 12 bits unscaled."""
+def _high_depth_tiff_as_displayed(loaded: Any) -> Image.Image:
+    """Invert a gray TIFF whose white is zero, or scale 12 bits to 16. Above 8 bits, Pillow does neither."""
     values = np.asarray(loaded)
     if loaded.tag_v2.get(Base.PhotometricInterpretation) == _WHITE_IS_ZERO:
         values = (white_level(values) if loaded.mode == "F" else 65535) - values

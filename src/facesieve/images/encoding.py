@@ -1,4 +1,4 @@
-"""Writing pictures with their colour, and with no metadata but what is on a short list."""
+"""Encoding pictures to files. They keep their colour profile and `KEPT_METADATA`, and no other metadata."""
 
 import io
 import itertools
@@ -11,7 +11,7 @@ from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from facesieve.images.colour import profile_of
 from facesieve.images.gif import write_gif
-from facesieve.images.pixels import DEEP_MODES
+from facesieve.images.pixels import HIGH_DEPTH_MODES
 
 KEPT_METADATA = (
     "dpi",
@@ -20,7 +20,7 @@ KEPT_METADATA = (
     *("lossless", "subsampling"),  # Compression.
 )
 
-_USUAL_DURATION = 100  # Milliseconds.
+_DEFAULT_DURATION = 100  # Milliseconds.
 _WRITTEN_AS = {"MPO": "JPEG", "ICO": "PNG"}
 
 
@@ -32,14 +32,16 @@ class _Format:
     has_pages: bool = True
 
 
-_COLOUR = "L", "LA", "RGB", "RGBA"
+_COMMON_MODES = "L", "LA", "RGB", "RGBA"
 _FORMATS = {
     "JPEG": _Format((".jpg", ".jpeg", ".jpe", ".jfif"), ("L", "RGB", "CMYK"), {"quality": 95}, has_pages=False),
-    "PNG": _Format((".png", ".apng"), (*_COLOUR, "I;16"), {}),
-    "TIFF": _Format((".tif", ".tiff"), (*_COLOUR, "CMYK", "I;16", "I", "F"), {"compression": "tiff_adobe_deflate"}),
-    "WEBP": _Format((".webp",), _COLOUR, {"quality": 95}),
-    "AVIF": _Format((".avif",), _COLOUR, {"quality": 90, "speed": 8}),
-    "GIF": _Format((".gif",), _COLOUR, {}),
+    "PNG": _Format((".png", ".apng"), (*_COMMON_MODES, "I;16"), {}),
+    "TIFF": _Format(
+        (".tif", ".tiff"), (*_COMMON_MODES, "CMYK", "I;16", "I", "F"), {"compression": "tiff_adobe_deflate"}
+    ),
+    "WEBP": _Format((".webp",), _COMMON_MODES, {"quality": 95}),
+    "AVIF": _Format((".avif",), _COMMON_MODES, {"quality": 90, "speed": 8}),
+    "GIF": _Format((".gif",), _COMMON_MODES, {}),
     "BMP": _Format((".bmp",), ("L", "RGB"), {}, has_pages=False),
     "PPM": _Format((".ppm", ".pgm", ".pnm"), ("L", "RGB", "I;16"), {}, has_pages=False),
 }
@@ -48,21 +50,21 @@ _FORMATS = {
 @dataclass(frozen=True)
 class EncodedFile:
     content: bytes
-    suffixes: tuple[str, ...]  # Those that suit its format, the usual one first.
+    suffixes: tuple[str, ...]  # The file extensions of its format, the usual one first.
     stem_ending: str = ""  # Added to the input's stem, such as "_1", when one input gives several files.
 
 
 def editable(picture: Image.Image) -> Image.Image:
     """A copy that looks the same, in a mode whose values can be averaged, with only the allowed metadata."""
     kept = list(KEPT_METADATA)
-    if picture.mode in DEEP_MODES:
+    if picture.mode in HIGH_DEPTH_MODES:
         values = np.array(picture)
         fits = values.dtype.kind in "iu" and values.min() >= 0 and values.max() < 1 << 16
         copy = Image.fromarray(values.astype(np.uint16) if fits else values)
-        kept.append("transparency")  # One value; there is no deep mode with alpha.
+        kept.append("transparency")  # The one transparent value. Pillow has no high-depth mode with alpha.
     elif picture.has_transparency_data:
         copy = picture.convert("LA" if picture.mode in ("L", "LA", "1") else "RGBA")
-        # What is wholly transparent is not searched, so it must not survive either.
+        # Wholly transparent pixels are not searched, so clear them: they could hide a face.
         copy.paste(0, mask=copy.getchannel("A").point([255] + [0] * 255))
     else:
         copy = picture.convert({"1": "L", "L": "L", "CMYK": "CMYK"}.get(picture.mode, "RGB"))
@@ -73,21 +75,19 @@ def editable(picture: Image.Image) -> Image.Image:
     return copy
 
 
-def encode(pages: Iterable[Image.Image], file_format: str | None) -> list[EncodedFile]:
-    """`editable` pages in the format `file_format`, or else as JPEG or PNG, with a file for each if need be.
+def encode(pages: Iterable[Image.Image], file_format: str) -> list[EncodedFile]:
+    """Encode `editable` pages as one file in `file_format`.
+
+    If that format cannot hold them, each page becomes its own JPEG, PNG or TIFF file.
 
     Pages are taken one at a time, so that a long animation is never in memory uncompressed.
     """
-    file_format = _WRITTEN_AS.get(file_format or "", file_format)
+    file_format = _WRITTEN_AS.get(file_format, file_format)
     pages = iter(pages)
     first, second = next(pages), next(pages, None)
     others = None if second is None else itertools.chain([second], pages)
-    if (
-        file_format
-        and file_format in _FORMATS
-        and first.mode in _FORMATS[file_format].modes
-        and (_FORMATS[file_format].has_pages or not others)
-    ):
+    wanted = _FORMATS.get(file_format)
+    if wanted and first.mode in wanted.modes and (wanted.has_pages or not others):
         return [_encode(file_format, first, others)]
     files = []
     for number, page in enumerate(itertools.chain([first], others or ())):
@@ -110,25 +110,25 @@ def _encode(file_format: str, first: Image.Image, others: Iterable[Image.Image] 
 
 
 def _write_tiff(stream: io.BytesIO, pages: Iterable[Image.Image]) -> list[float]:
-    """Each page has its own profile and resolution. Returns their durations, which TIFF cannot hold."""
+    """Write each page with its own profile and resolution. Return the pages' durations, which TIFF cannot hold."""
     durations = []
     with TiffImagePlugin.AppendingTiffWriter(stream) as writer:
         for page in pages:
             page.save(writer, "TIFF", **_options("TIFF", page))
             writer.newFrame()
-            durations.append(page.info.get("duration", _USUAL_DURATION))
+            durations.append(page.info.get("duration", _DEFAULT_DURATION))
     return durations
 
 
 def _write_animation(stream: io.BytesIO, file_format: str, first: Image.Image, others: Iterable[Image.Image]) -> None:
-    # Pillow would make a list of loose frames, but reads those of an open file one at a time.
+    # Pillow holds separate frames in memory all at once, but reads a file's frames one at a time. So go through a TIFF.
     spool = io.BytesIO()
     durations = _write_tiff(spool, others)
     options = _options(file_format, first) | {
         key: first.info[key] for key in ("loop", "default_image") if key in first.info
     }
-    if not options.get("default_image"):  # An APNG may start with a still that is no part of the animation.
-        durations.insert(0, first.info.get("duration", _USUAL_DURATION))
+    if not options.get("default_image"):  # An APNG may start with a still image that is not part of the animation.
+        durations.insert(0, first.info.get("duration", _DEFAULT_DURATION))
     with Image.open(spool, formats=["TIFF"]) as frames:
         first.save(stream, file_format, save_all=True, append_images=[frames], duration=durations, **options)
 

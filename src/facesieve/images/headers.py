@@ -26,8 +26,8 @@ def orientation_of(picture: Image.Image) -> int:
 
 
 def extra_info(opened: Image.Image, stream: IO[bytes]) -> dict[Any, Any]:
-    """Entries for `info`. "cicp" is the primaries, transfer, matrix and range codes of ITU-T H.273."""
-    position = stream.tell()  # An animation's decoder goes on from here.
+    """More entries for `info`. "cicp" is the primaries, transfer, matrix and range codes of ITU-T H.273."""
+    position = stream.tell()  # An animation's decoder continues from here.
     try:
         match opened.format:
             case "JPEG" | "MPO":

@@ -15,16 +15,16 @@ _HIGHEST_PILLOW_LIMIT = 2**31  # Its AVIF decoder passes half of it as a C int.
 
 
 class _PillowLimit:
-    """Pillow's own limit, which is one for the whole process, and by default warns from 89 megapixels."""
+    """Manages Pillow's own pixel limit. It is global to the process, and by default warns from 89 megapixels."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._requests: list[int] = []
-        self._usual = self._current = Image.MAX_IMAGE_PIXELS
+        self._original = self._current = Image.MAX_IMAGE_PIXELS
 
     @contextlib.contextmanager
     def at_least(self, pixels: float) -> Iterator[None]:
-        """Raise it if it is lower, until the last thread that needs it is done."""
+        """Keep the limit at `pixels` or more inside the block. The last thread to leave restores it."""
         request = int(min(pixels, _HIGHEST_PILLOW_LIMIT))
         with self._lock:
             self._requests.append(request)
@@ -38,8 +38,8 @@ class _PillowLimit:
 
     def _update(self) -> None:
         if self._current != Image.MAX_IMAGE_PIXELS:  # The program has set a limit of its own.
-            self._usual = Image.MAX_IMAGE_PIXELS
-        self._current = None if self._usual is None else max([self._usual, *self._requests])
+            self._original = Image.MAX_IMAGE_PIXELS
+        self._current = None if self._original is None else max([self._original, *self._requests])
         Image.MAX_IMAGE_PIXELS = self._current
 
 
@@ -54,7 +54,7 @@ def require_within(size: tuple[int, ...], max_pixels: int) -> None:
 
 
 @contextlib.contextmanager
-def guarded(name: object, max_pixels: int = MAX_PIXELS) -> Iterator[None]:
+def naming_image_errors(name: object, max_pixels: int = MAX_PIXELS) -> Iterator[None]:
     """Turn what a decoder raises into an `ImageError` that names the image."""
     try:
         yield

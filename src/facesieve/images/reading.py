@@ -1,4 +1,4 @@
-"""Reading any kind of source as gray or colour."""
+"""Reading a path, bytes, a file object, a PIL image or an array, in gray or in colour."""
 
 import os
 from collections.abc import Iterator
@@ -11,9 +11,9 @@ from PIL import Image
 from facesieve.arrays import Array, Bytes
 from facesieve.errors import ImageError, OptionError
 from facesieve.files import PathLike
-from facesieve.images.decoding import Encoded, ImageFile, as_displayed, decoding_allowance
+from facesieve.images.decoding import Encoded, ImageFile, as_displayed, required_pillow_limit
 from facesieve.images.encoding import editable
-from facesieve.images.limits import MAX_PIXELS, guarded, pillow_limit, require_within
+from facesieve.images.limits import MAX_PIXELS, naming_image_errors, pillow_limit, require_within
 from facesieve.images.pixels import ChannelOrder, array_pixels, flatten, from_array, picture_pixels
 
 ImageLike = Encoded | Image.Image | Array
@@ -23,7 +23,7 @@ ImageLike = Encoded | Image.Image | Array
 class Page:
     """One page as displayed, with transparency laid over white."""
 
-    pixels: Bytes  # (rows, columns) gray or (rows, columns, 3) RGB. They may be fewer than `size` says.
+    pixels: Bytes  # (rows, columns) gray or (rows, columns, 3) RGB. A JPEG's may be smaller than `size`.
     size: tuple[int, int]  # The full width and height.
     number: int = 0
     count: int = 1
@@ -32,9 +32,9 @@ class Page:
 def read_pages(
     image: ImageLike, colour: bool, channels: ChannelOrder = "rgb", reduction: int = 1, max_pixels: int = MAX_PIXELS
 ) -> Iterator[Page]:
-    """Every page of a file, or the one of an image in memory. A JPEG may come `reduction` times smaller.
+    """Yield each page of a file, or the single page of an image in memory.
 
-    Pages are gray, unless `colour` is asked for and the image has it.
+    A JPEG is decoded up to `reduction` times smaller. Pages are gray, unless `colour` is set and the image has colour.
     """
     if isinstance(image, np.ndarray | Image.Image):
         if isinstance(image, np.ndarray) and channels in ("rgb", "bgr"):
@@ -84,13 +84,16 @@ def read_picture(image: ImageLike, mode: Literal["L", "RGB"], channels: ChannelO
 def read_editable(
     image: ImageLike, channels: ChannelOrder = "rgb", max_pixels: int = MAX_PIXELS
 ) -> tuple[Image.Image, Image.Image]:
-    """The first page as an `editable` picture, and as one to search: mostly the same, but see `ImageFile.page`."""
+    """Return the first page twice: as an `editable` picture, and as a picture to search.
+
+    They are the same object, except for 16-bit colour, which `ImageFile.page` may brighten for the search.
+    """
     if isinstance(image, np.ndarray | Image.Image):
         picture = editable(_in_memory(image, channels, max_pixels))
         return picture, picture
     with _open(image, max_pixels) as file, file.guard():
         picture = file.editable_page(0)
-        return picture, editable(file.page(0)[0]) if file.has_deep_colour else picture
+        return picture, editable(file.page(0)[0]) if file.has_16_bit_colour else picture
 
 
 def _in_memory(image: Image.Image | Array, channels: ChannelOrder, max_pixels: int) -> Image.Image:
@@ -98,11 +101,11 @@ def _in_memory(image: Image.Image | Array, channels: ChannelOrder, max_pixels: i
         raise OptionError(f"channels must be 'rgb' or 'bgr', not {channels!r}")
     if isinstance(image, np.ndarray):
         return from_array(image, channels)
-    with guarded(getattr(image, "filename", "") or "the image", max_pixels):
+    with naming_image_errors(getattr(image, "filename", "") or "the image", max_pixels):
         require_within(image.size, max_pixels)
         if not image.width or not image.height:
             raise ImageError("it has no pixels")
-        with pillow_limit.at_least(decoding_allowance(image)):
+        with pillow_limit.at_least(required_pillow_limit(image)):
             image.load()
         return as_displayed(image)
 

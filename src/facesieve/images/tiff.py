@@ -9,27 +9,29 @@ from typing import IO
 from PIL.ExifTags import Base
 from PIL.TiffImagePlugin import ImageFileDirectory_v2
 
-_REDUCED_OR_MASK = 0b101  # Of NewSubfileType.
-_REDUCED = 2  # Of the older SubfileType.
+_REDUCED_OR_MASK = 0b101  # Bits of the NewSubfileType tag.
+_REDUCED = 2  # A value of the older SubfileType tag.
 _BIG_TIFF_VERSIONS = b"+\0", b"\0+"
 
 
 @dataclass(frozen=True)
-class Page:
-    frame: int  # As Pillow counts.
+class PageLocation:
+    """Where a page is stored in its file."""
+
+    frame: int  # The index that Pillow's `seek` takes.
     sub_directory: int | None = None  # The offset of the full image, if the frame is only its thumbnail.
 
 
-def list_pages(stream: IO[bytes]) -> list[Page]:
+def list_pages(stream: IO[bytes]) -> list[PageLocation]:
     pages = []
     for frame, (offset, tags) in enumerate(_directories(stream)):
         children = {at: _directory(stream, at) for at in _child_offsets(stream, offset, tags) if at}
         full = [(_area(child), at) for at, child in children.items() if _is_picture(child) and _area(child)]
         if full and (not _is_picture(tags) or max(full)[0] > _area(tags)):
-            pages.append(Page(frame, max(full)[1]))
+            pages.append(PageLocation(frame, max(full)[1]))
         elif _is_picture(tags):
-            pages.append(Page(frame))
-    return pages or [Page(0)]
+            pages.append(PageLocation(frame))
+    return pages or [PageLocation(0)]
 
 
 def starting_at(stream: IO[bytes], offset: int) -> IO[bytes]:
@@ -66,7 +68,7 @@ def _child_offsets(stream: IO[bytes], offset: int, tags: ImageFileDirectory_v2) 
     if Base.SubIFDs in tags or len(header) == 8:
         found = tags.get(Base.SubIFDs, ())
         return found if isinstance(found, tuple) else (found,)
-    # Pillow skips the type that this tag has in a BigTIFF.
+    # In a BigTIFF, this tag has a type that Pillow skips, so read it directly.
     order = _byte_order(header)
     stream.seek(offset)
     (count,) = struct.unpack(f"{order}Q", stream.read(8))
