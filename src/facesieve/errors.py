@@ -1,11 +1,13 @@
 """The exceptions that facesieve raises."""
 
 import contextlib
+import subprocess
+import sys
 from collections.abc import Iterator
 
 
 class FacesieveError(Exception):
-    """The base of every error that facesieve raises on purpose."""
+    """The base class of every error that facesieve raises on purpose."""
 
 
 class ImageError(FacesieveError, ValueError):
@@ -13,7 +15,7 @@ class ImageError(FacesieveError, ValueError):
 
 
 class ModelError(FacesieveError, ValueError):
-    """A model is missing, damaged, foreign or too new."""
+    """A model is missing, damaged, not a facesieve model, or from a newer version."""
 
 
 class DataError(FacesieveError, ValueError):
@@ -31,7 +33,7 @@ def cause_of(error: BaseException) -> str:
 
 @contextlib.contextmanager
 def blaming(place: object) -> Iterator[None]:
-    """Turn what a parser raises into a `DataError` that names the file, or the line."""
+    """Turn what a parser raises into a `DataError` that names `place`, which is a file or a line."""
     try:
         yield
     except FacesieveError:
@@ -40,13 +42,18 @@ def blaming(place: object) -> Iterator[None]:
         raise DataError(f"{place}: not UTF-8 text; save it as UTF-8") from error
     except KeyError as error:
         raise DataError(f"{place}: {error} is missing") from error
-    except Exception as error:  # Each parser has types of its own.
+    except Exception as error:  # Each parser has its own exception types.
         raise DataError(f"{place}: {cause_of(error)}") from error
 
 
 @contextlib.contextmanager
 def needing_extra(name: str) -> Iterator[None]:
+    """Turn a failed import into a `FacesieveError` that gives the command to install the extra `name`."""
     try:
         yield
     except ModuleNotFoundError as error:
-        raise FacesieveError(f"this needs {error.name}: install facesieve with its [{name}] extra") from error
+        python = subprocess.list2cmdline([sys.executable])  # Double quotes suit both Unix and Windows shells.
+        raise FacesieveError(
+            f"this needs {error.name}, from the [{name}] extra; "
+            f'in your clone of facesieve, run: {python} -m pip install ".[{name}]"'
+        ) from error
