@@ -12,7 +12,8 @@ from PIL import Image
 
 import facesieve
 from facesieve.datasets.faces import is_held_back, read_set
-from facesieve.editing import BLUR_SEARCH, cover_regions, worth_covering
+from facesieve.editing.blur_policy import BLUR_MARGIN, find_faces_to_cover
+from facesieve.editing.regions import pixel_regions
 from facesieve.evaluation import evaluate, match, summarise
 from facesieve.geometry import sizes
 
@@ -97,17 +98,18 @@ def kinds_of(wider):
 def blurring(wider):
     """A face is covered if 80% of its box is painted."""
 
-    def mask_of(boxes, shape, **margin):
+    def mask_of(boxes, shape, margin=BLUR_MARGIN):
         mask = np.zeros(shape, bool)
-        for left, top, right, bottom in cover_regions(boxes, shape[::-1], **margin):
+        for left, top, right, bottom in pixel_regions(boxes, shape[::-1], margin):
             mask[top:bottom, left:right] = True
         return mask
 
     covered, painted, rest = [], np.zeros(2), np.zeros(2)
     for example in wider:
         shape = example.image.shape[:2]
-        paint = mask_of(worth_covering(detector.detect(example.image, **BLUR_SEARCH), shape[::-1]).xyxy, shape)
-        inner = cover_regions(example.boxes[~example.ignored], shape[::-1], margin=0)
+        ((_, faces),) = find_faces_to_cover(Image.fromarray(example.image), detector, {})
+        paint = mask_of(faces.xyxy, shape)
+        inner = pixel_regions(example.boxes[~example.ignored], shape[::-1], margin=0)
         covered += [paint[top:bottom, left:right].mean() >= 0.8 for left, top, right, bottom in inner]
         outside = ~np.array([mask_of(example.boxes, shape), mask_of(example.boxes, shape, margin=0)])
         painted, rest = painted + (paint & outside).sum((1, 2)), rest + outside.sum((1, 2))

@@ -8,7 +8,7 @@ import numpy as np
 import pillow_heif
 import pytest
 import tifffile
-from PIL import Image
+from PIL import Image, ImageOps
 
 import facesieve
 from facesieve.images import measure, read_gray, read_pages
@@ -333,3 +333,16 @@ def test_a_colour_array_has_the_gray_of_its_picture(rng, view, channels):
     expected = Image.fromarray(array[..., ::-1] if channels == "bgr" else array).convert("L")
     np.testing.assert_array_equal(read_gray(array, channels), expected)
     assert array.flags.writeable
+
+
+@pytest.mark.parametrize("form", ["JPEG", "PNG"])
+@pytest.mark.parametrize("mode", ["RGB", "L", "CMYK"])
+@pytest.mark.parametrize("orientation", [1, 6])
+def test_colour_pages_hold_the_pixels_that_pillow_shows(photo, form, mode, orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    picture = Image.open(photo).resize((701, 450)).convert("RGB" if (form, mode) == ("PNG", "CMYK") else mode)
+    picture.save(file := io.BytesIO(), form, exif=exif)
+    (page,) = read_pages(file.getvalue(), colour=True)
+    expected = ImageOps.exif_transpose(Image.open(file)).convert("L" if mode == "L" else "RGB")
+    np.testing.assert_array_equal(page.pixels, expected)

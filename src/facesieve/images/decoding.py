@@ -14,14 +14,14 @@ import numpy as np
 from PIL import Image, UnidentifiedImageError
 from PIL.ExifTags import Base
 
-from facesieve.arrays import Array
+from facesieve.arrays import Array, Bytes
 from facesieve.errors import ImageError, needing_extra
 from facesieve.files import PathLike
 from facesieve.images import jpeg, tiff
 from facesieve.images.encoding import editable
 from facesieve.images.headers import extra_info, is_heif, orientation_of
 from facesieve.images.limits import MAX_PIXELS, naming_image_errors, pillow_limit, require_within
-from facesieve.images.pixels import HIGH_DEPTH_MODES, brightest, to_bytes, white_level
+from facesieve.images.pixels import HIGH_DEPTH_MODES, brightest, picture_pixels, to_bytes, white_level
 from facesieve.images.tiff import PageLocation
 
 Encoded = PathLike | bytes | bytearray | memoryview | IO[bytes]
@@ -50,6 +50,8 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
         self._number: int | None = None  # The current page.
         self._current = self.opened  # The PIL image that the current page is read from.
         self._layout = ""  # How its pixels are stored, in Pillow's terms.
+        self._wants_array = False
+        self._array: Bytes | None = None  # Set if the page was decoded straight into an array.
 
     def __exit__(self, *error: Any) -> None:
         self._closing.close()
@@ -94,6 +96,13 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
             self._number, self._layout = number, "".join(str(tile.args) for tile in self._current.tile[:1])
         return self._current
 
+    def pixels(self, number: int, *, colour: bool, reduction: int = 1) -> tuple[Bytes, tuple[int, int]]:
+        """`page` as an array: gray, or RGB if `colour` is set and the page has it."""
+        self._wants_array, self._array = colour, None
+        picture, size = self.page(number, gray=not colour, reduction=reduction)
+        with self.guard():
+            return picture_pixels(picture, colour) if self._array is None else self._array, size
+
     def page(self, number: int, *, gray: bool = False, reduction: int = 1) -> tuple[Image.Image, tuple[int, int]]:
         """Decode a page for searching. Return it as displayed, with its full width and height.
 
@@ -131,7 +140,10 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
     def _load_jpeg(self, mode: str | None, min_size: tuple[int, int] | None) -> None:
         try:
             self._current.draft(mode, min_size)
+            is_plain = self._current.mode == "RGB" and orientation_of(self._current) == 1
+            array = jpeg.decode_into_array(self._current) if self._wants_array and is_plain else None
             self._current.load()
+            self._array = array
         except OSError as error:
             self._stream.seek(0)
             if not (repaired := jpeg.with_end_marker(self._stream.read())):

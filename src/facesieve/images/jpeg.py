@@ -1,9 +1,12 @@
-"""JPEG files that lack their end marker, as some phones' panoramas do."""
+"""What is special about JPEG files: decoding without a copy, and a missing end marker, as in some panoramas."""
 
 import io
 import re
 
+import numpy as np
 from PIL import Image
+
+from facesieve.arrays import Bytes
 
 _START_OF_SCAN, _END = b"\xff\xda", b"\xff\xd9"
 # Any marker but a restart ends a scan.
@@ -12,6 +15,13 @@ _MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]|\Z")
 _BETWEEN_SCANS = re.compile(rb"\xff(\xc4[\x00-\x08]|\xdb[\x00-\x02]|[\xda\xdd]\x00)")
 # Arbitrary data for the current restart interval and for whichever comes next.
 _FILLER = b"".join(bytes(range(1, 255)) + bytes([0xFF, restart]) for restart in range(0xD0, 0xD8)) * 2
+
+
+def decode_into_array(opened: Image.Image) -> Bytes:
+    """The array that an RGB file's `load` will now fill. Copying Pillow's own memory out would double the time."""
+    array = np.zeros((opened.height, opened.width, 4), np.uint8)  # Pillow keeps RGB in four bytes.
+    opened.im = Image.frombuffer("RGBX", opened.size, array.data).im
+    return array[..., :3]
 
 
 def with_end_marker(content: bytes) -> bytes | None:

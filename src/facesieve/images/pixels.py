@@ -14,6 +14,7 @@ ChannelOrder = Literal["rgb", "bgr"]
 
 HIGH_DEPTH_MODES = ("I", "F", "I;16", "I;16L", "I;16B", "I;16N")
 
+_STRIP_PIXELS = 200_000
 _LUMA = 19595, 38470, 7471  # ITU-R 601, in 65536ths.
 _BLOCK_SIDE = 3  # Pixels. A bright spot smaller than this may be a fault of the sensor.
 
@@ -45,7 +46,14 @@ def from_array(array: Array, channels: ChannelOrder) -> Image.Image:
 def picture_pixels(picture: Image.Image, colour: bool) -> Bytes:
     """Gray pixels, or RGB ones if `colour` is asked for and the picture has it."""
     has_colour = picture.mode not in ("1", "L", "LA", *HIGH_DEPTH_MODES)
-    return np.asarray(flatten(picture, "RGB" if colour and has_colour else "L"))
+    if not (colour and has_colour):
+        return np.asarray(flatten(picture, "L"))
+    # In strips, because Pillow's export of a whole picture holds two more copies of it, and takes twice as long.
+    (width, height), rgb = picture.size, flatten(picture, "RGB")
+    pixels, rows = np.empty((height, width, 3), np.uint8), _STRIP_PIXELS // width + 1
+    for top in range(0, height, rows):
+        pixels[top : top + rows] = rgb.crop((0, top, width, min(top + rows, height)))
+    return pixels
 
 
 def array_pixels(array: Array, channels: ChannelOrder, colour: bool) -> Bytes:

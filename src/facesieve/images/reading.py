@@ -47,9 +47,7 @@ def read_pages(
         return
     with _open(image, max_pixels) as file:
         for number in range(len(file.frames)):
-            picture, size = file.page(number, gray=not colour, reduction=reduction)
-            with file.guard():
-                pixels = picture_pixels(picture, colour)
+            pixels, size = file.pixels(number, colour=colour, reduction=reduction)
             yield Page(pixels, size, number, len(file.frames))
 
 
