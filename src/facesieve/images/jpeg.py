@@ -20,7 +20,7 @@ _FILLER = b"".join(bytes(range(1, 255)) + bytes([0xFF, restart]) for restart in 
 def decode_into_array(opened: Image.Image) -> Bytes:
     """The array that an RGB file's `load` will now fill. Copying Pillow's own memory out would double the time."""
     array = np.zeros((opened.height, opened.width, 4), np.uint8)  # Pillow keeps RGB in four bytes.
-    opened.im = Image.frombuffer("RGBX", opened.size, array.data).im
+    opened.im = Image.frombuffer("RGBX", opened.size, array).im
     return array[..., :3]
 
 

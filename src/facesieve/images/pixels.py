@@ -52,7 +52,7 @@ def picture_pixels(picture: Image.Image, colour: bool) -> Bytes:
     (width, height), rgb = picture.size, flatten(picture, "RGB")
     pixels, rows = np.empty((height, width, 3), np.uint8), _STRIP_PIXELS // width + 1
     for top in range(0, height, rows):
-        pixels[top : top + rows] = rgb.crop((0, top, width, min(top + rows, height)))
+        pixels[top : top + rows] = np.asarray(rgb.crop((0, top, width, min(top + rows, height))))
     return pixels
 
 
