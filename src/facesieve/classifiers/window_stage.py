@@ -31,7 +31,7 @@ class GridStage(Stage):
         return Candidates.of(boxes_of(pyramid.layout, addresses[passed]), scores[passed], keypoints[passed])
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        layout, share = pyramid.layout, pyramid.workers.share
+        layout, divide = pyramid.layout, pyramid.workers.divide
         if candidates is None:
             count = count_strips(layout, self.step)
 
@@ -39,13 +39,13 @@ class GridStage(Stage):
                 strips = (windows_in_strip(layout, self.step, index, count) for index in range(start, stop))
                 return Candidates.join([self.passing(pyramid, windows, threshold) for windows in strips])
 
-            return Candidates.join(share(scan, count))
+            return Candidates.join(divide(scan, count))
         near = windows_near(layout, candidates.boxes, self.reach)
 
         def verify(start: int, stop: int) -> Candidates:
             return self.passing(pyramid, near[start:stop], threshold)
 
-        return Candidates.join(share(verify, len(near), _WINDOWS_PER_TASK))
+        return Candidates.join(divide(verify, len(near), _WINDOWS_PER_TASK))
 
 
 @dataclass(frozen=True, eq=False)
