@@ -12,10 +12,10 @@ from facesieve.datasets import Example
 from facesieve.datasets.fitting import fit_to_image
 from facesieve.evaluation import evaluate
 from facesieve.features.hog import OrientedGradients
-from facesieve.training.data.patches import Frame, Jitter, cut_patches
+from facesieve.training import growth
 from facesieve.training.data.sampling import Views, objects_of
+from facesieve.training.patches import Frame, Jitter, cut_patches
 from facesieve.training.recipes.planning import plan
-from facesieve.training.stages import growth
 from tests.builders import smileys, texture
 
 

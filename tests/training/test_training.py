@@ -12,11 +12,11 @@ from facesieve.geometry import centres, ious
 from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
 from facesieve.training.calibration import calibrate, fit_confidence
 from facesieve.training.data.degradation import Degradation, degrade
-from facesieve.training.data.patches import Frame, Jitter, cut_patches
 from facesieve.training.data.sampling import Views, mine, objects_of, random_windows
-from facesieve.training.stages.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.patches import Frame, Jitter, cut_patches
 from facesieve.training.stages.sieve_learner import SieveLearner
 from tests.builders import smileys, texture
 

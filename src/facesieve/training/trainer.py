@@ -20,11 +20,11 @@ from facesieve.errors import DataError, OptionError
 from facesieve.evaluation.matching import match
 from facesieve.images import ImageLike, read_gray
 from facesieve.progress import Advance, steps
+from facesieve.training.bootstrap import Course
 from facesieve.training.calibration import calibrate
 from facesieve.training.data.sampling import Places, objects_of
 from facesieve.training.recipes.custom import RECIPES, SIEVE_ROUNDS, Job, Recipe, train_sieve
 from facesieve.training.recipes.planning import Plan, plan, split_by_shape
-from facesieve.training.stages.bootstrap import Course
 from facesieve.training.stages.sieve_threshold import sieve_thresholds
 
 log = logging.getLogger("facesieve.training")

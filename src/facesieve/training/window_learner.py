@@ -14,10 +14,10 @@ from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates, Stage, run_stages
 from facesieve.scan.windows import boxes_of, windows_near
-from facesieve.training.data.patches import Frame, Patches
 from facesieve.training.data.sampling import random_windows
 from facesieve.training.learners.base import Classifier
 from facesieve.training.learners.ensembles import Selection
+from facesieve.training.patches import Frame, Patches
 
 
 @dataclass(frozen=True)

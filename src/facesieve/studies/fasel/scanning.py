@@ -11,7 +11,7 @@ from facesieve.loading import load
 from facesieve.studies.cmu import detect_all, read_cmu
 from facesieve.studies.fasel.trials import WINDOW, trial
 from facesieve.studies.lab import Lab, remembered
-from facesieve.training.learners.conditions import CONDITIONS, MERGE
+from facesieve.training.conditions import CONDITIONS, MERGE
 
 
 def run(lab: Lab) -> Section:

@@ -5,7 +5,7 @@ import numpy as np
 from facesieve.evaluation.report import Section, Table
 from facesieve.studies.fasel.trials import trials
 from facesieve.studies.lab import Lab
-from facesieve.training.learners.conditions import BOOTSTRAP_ROUNDS, CONDITIONS, GLOBAL_MEMBERS, LEARNERS, LOCAL_MEMBERS
+from facesieve.training.conditions import BOOTSTRAP_ROUNDS, CONDITIONS, GLOBAL_MEMBERS, LEARNERS, LOCAL_MEMBERS
 
 # Total error, hit rate and false alarms, in percent.
 _PAPER = {

@@ -13,11 +13,11 @@ from facesieve.datasets.example import Example
 from facesieve.datasets.faces import read_portraits, read_set
 from facesieve.scan.pyramid import Window
 from facesieve.studies.lab import Lab, remembered
-from facesieve.training.data.alignment import align, mean_shape
-from facesieve.training.data.patches import cut_windows, random_background
+from facesieve.training.alignment import align, mean_shape
+from facesieve.training.bootstrap import Course
+from facesieve.training.conditions import CONDITIONS, JITTER, Sizes
 from facesieve.training.data.sampling import objects_of
-from facesieve.training.learners.conditions import CONDITIONS, JITTER, Sizes
-from facesieve.training.stages.bootstrap import Course
+from facesieve.training.patches import cut_windows, random_background
 from facesieve.training.window_learner import labelled
 
 WINDOW = Window(20, 20, box_width=21, box_height=27, scale_step=1.2)

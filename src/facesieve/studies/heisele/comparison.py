@@ -11,7 +11,7 @@ from facesieve.scan.clustering import MaximumMerge
 from facesieve.studies.cmu import detect_all, read_cmu
 from facesieve.studies.heisele.setting import MAX_SIZE, MIN_SIZE, WINDOW, bootstrapped, cbcl, course
 from facesieve.studies.lab import Lab
-from facesieve.training.data.patches import Jitter, cut_windows
+from facesieve.training.patches import Jitter, cut_windows
 from facesieve.training.window_learner import Search
 
 # Percent found and false positives: on the 23-image subset, and on the whole set.

@@ -9,7 +9,7 @@ from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.heisele.setting import WINDOW, course
 from facesieve.studies.heisele.variants import train_grid
 from facesieve.studies.lab import Lab
-from facesieve.training.data.patches import Jitter, cut_windows
+from facesieve.training.patches import Jitter, cut_windows
 
 _CHEEKS, _MOUTH = np.array([5, 8, 9, 12]) - 1, np.array([14, 15]) - 1
 

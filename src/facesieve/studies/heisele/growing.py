@@ -9,8 +9,8 @@ from facesieve.evaluation.report import Gallery, Plot, Section, Table
 from facesieve.scan.pyramid import Window
 from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.lab import Lab
-from facesieve.training.data.patches import random_background
-from facesieve.training.stages.growth import grow_component
+from facesieve.training.growth import grow_component
+from facesieve.training.patches import random_background
 
 _STUDIO = Studio(65, 85, box_height=75, azimuth=(-45, 45), roll=(0, 0), varied=False)
 

@@ -17,11 +17,11 @@ from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, scan_curves
 from facesieve.studies.lab import Lab
-from facesieve.training.data.alignment import align
+from facesieve.training.alignment import align
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.learners import SVM
 from facesieve.training.recipes.frontal import SCALE_STEP
-from facesieve.training.stages.bootstrap import Augmentation, Course, Schedule, bootstrap
 from facesieve.training.window_learner import Search, WindowLearner, fit_patches
 
 # Read off the mean CBCL face: its landmarks, and the size that a WIDER FACE box would have around them.

@@ -11,10 +11,10 @@ from facesieve.studies.claims import claim
 from facesieve.studies.curves import roc_items
 from facesieve.studies.heisele.setting import GRAY, SHAPE, WINDOW, cbcl, patch_curve
 from facesieve.studies.lab import Lab
-from facesieve.training.data.alignment import align
-from facesieve.training.data.patches import Jitter, cut_windows
+from facesieve.training.alignment import align
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.learners import SVM
+from facesieve.training.patches import Jitter, cut_windows
 from facesieve.training.window_learner import fit_patches
 
 

@@ -11,10 +11,10 @@ from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, Measure, scan_curves
 from facesieve.studies.heisele.setting import GRAY, WINDOW, course, open_pyramid
 from facesieve.studies.lab import Lab, remembered
-from facesieve.training.data.patches import Jitter
+from facesieve.training.bootstrap import Augmentation, Schedule, bootstrap
+from facesieve.training.component_learner import ComponentLearner, PartPlan, face_parts, grid_parts
 from facesieve.training.learners import SVM
-from facesieve.training.stages.bootstrap import Augmentation, Schedule, bootstrap
-from facesieve.training.stages.component_learner import ComponentLearner, PartPlan, face_parts, grid_parts
+from facesieve.training.patches import Jitter
 
 WHOLE, FOUR, FIVE, ROTATED, GRID = ("whole face", "four parts", "five parts", "five parts, trained rotated", "16 cells")
 POSITIONS, SWAPPED = "five parts and their positions", "four linear parts, degree-2 top"

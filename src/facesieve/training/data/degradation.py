@@ -6,7 +6,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats
 from facesieve.kernels.compiler import kernel
-from facesieve.training.data.patches import Frame, Patches
+from facesieve.training.patches import Frame, Patches
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from facesieve.arrays import Array, Bytes, Ints
 from facesieve.geometry import from_centres
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.windows import address_of, gather, windows_near
-from facesieve.training.data.patches import Frame
+from facesieve.training.patches import Frame
 
 _COLUMNS = 64
 _SURROUND = 0.35  # Window sides around the window, for search regions.

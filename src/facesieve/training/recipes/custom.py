@@ -18,14 +18,15 @@ from facesieve.kernels.simd import LANES
 from facesieve.scan.clustering import MaximumMerge
 from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.stage import Stage
-from facesieve.training.data.alignment import with_keypoints
+from facesieve.training import conditions
+from facesieve.training.alignment import with_keypoints
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.component_learner import ComponentLearner, gray_part
 from facesieve.training.data.degradation import Degradation
-from facesieve.training.data.patches import Frame, Jitter
-from facesieve.training.learners import SVM, Classifier, SNoW, conditions
+from facesieve.training.growth import grow_parts
+from facesieve.training.learners import SVM, Classifier, SNoW
+from facesieve.training.patches import Frame, Jitter
 from facesieve.training.recipes.planning import Plan
-from facesieve.training.stages.bootstrap import Augmentation, Course, Schedule, bootstrap
-from facesieve.training.stages.component_learner import ComponentLearner, gray_part
-from facesieve.training.stages.growth import grow_parts
 from facesieve.training.stages.sieve_learner import SieveLearner
 from facesieve.training.stages.template_learner import TemplateLearner
 from facesieve.training.window_learner import Search, WindowLearner

@@ -5,11 +5,11 @@ from pathlib import Path
 
 from facesieve.detector import Detector
 from facesieve.scan.clustering import ClusterMerge
+from facesieve.training.bootstrap import Schedule, bootstrap
+from facesieve.training.component_learner import ComponentLearner, face_parts, gray_part
 from facesieve.training.learners import SVM
 from facesieve.training.recipes import frontal
 from facesieve.training.recipes.frontal import VIRTUAL_FACES, WINDOW
-from facesieve.training.stages.bootstrap import Schedule, bootstrap
-from facesieve.training.stages.component_learner import ComponentLearner, face_parts, gray_part
 
 
 def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:

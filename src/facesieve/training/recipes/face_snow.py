@@ -8,9 +8,9 @@ from facesieve.features.census import WithCensus
 from facesieve.features.gray import LogisticGray
 from facesieve.features.masks import full_mask
 from facesieve.scan.clustering import ClusterMerge
+from facesieve.training.bootstrap import Schedule, bootstrap
 from facesieve.training.learners import SNoW
 from facesieve.training.recipes import frontal
-from facesieve.training.stages.bootstrap import Schedule, bootstrap
 from facesieve.training.window_learner import WindowLearner
 
 WINDOW = replace(frontal.WINDOW, width=20, height=20)

@@ -7,10 +7,10 @@ from facesieve.detector import Detector
 from facesieve.features.gray import EqualisedGray
 from facesieve.features.masks import full_mask
 from facesieve.scan.clustering import MaximumMerge
+from facesieve.training.bootstrap import Schedule, bootstrap
 from facesieve.training.learners import SVM
 from facesieve.training.recipes import frontal
 from facesieve.training.recipes.frontal import WINDOW
-from facesieve.training.stages.bootstrap import Schedule, bootstrap
 from facesieve.training.window_learner import WindowLearner
 
 

@@ -12,12 +12,12 @@ from facesieve.detector import Detector
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Window
 from facesieve.scan.stage import Stage
+from facesieve.training.alignment import align, mean_shape
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
 from facesieve.training.calibration import calibrate
-from facesieve.training.data.alignment import align, mean_shape
 from facesieve.training.data.degradation import Degradation
-from facesieve.training.data.patches import Jitter
 from facesieve.training.data.sampling import objects_of
-from facesieve.training.stages.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.patches import Jitter
 from facesieve.training.stages.sieve_learner import SieveLearner
 from facesieve.training.window_learner import Search
 

@@ -13,8 +13,8 @@ from facesieve.features.hog import OrientedGradients
 from facesieve.geometry import centres, sizes, with_aspect
 from facesieve.options import SMALLEST_SIZE
 from facesieve.scan.pyramid import Window
-from facesieve.training.data.patches import Jitter, cut_windows
 from facesieve.training.data.sampling import Places
+from facesieve.training.patches import Jitter, cut_windows
 
 _BOX_SIDE = 17  # Of a square box in the window, in pixels.
 _CONTEXT = 0.18  # Box sides around the box that the window takes in, where the images have them.

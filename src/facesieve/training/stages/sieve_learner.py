@@ -11,8 +11,8 @@ from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES, bits, count_ones, load, saturating_add
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
-from facesieve.training.data.patches import Frame, Patches
 from facesieve.training.data.sampling import draw_by_weight, random_windows
+from facesieve.training.patches import Frame, Patches
 
 _MARGINS = np.array([0, 0, 1, 2, 3, 5, 8, 12, 18, 26, 40])
 _HARDEST = 0.3  # This share of the objects has its weight capped: some labels are hopeless.

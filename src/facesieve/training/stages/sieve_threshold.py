@@ -5,8 +5,8 @@ import numpy as np
 from facesieve.classifiers.sieve import Sieve
 from facesieve.geometry import ious
 from facesieve.scan.pyramid import Pyramid
+from facesieve.training.bootstrap import Course
 from facesieve.training.data.sampling import is_background
-from facesieve.training.stages.bootstrap import Course
 
 # For each effort: the background to pass for each pixel of the pyramid, and how far to go from that
 # threshold toward the weakest objects' scores.

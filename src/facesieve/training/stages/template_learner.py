@@ -16,7 +16,7 @@ from facesieve.geometry import with_aspect
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.stage import Candidates, Stage, run_stages
-from facesieve.training.data.patches import Frame, Patches
+from facesieve.training.patches import Frame, Patches
 from facesieve.training.window_learner import labelled
 
 _MOST_BACKGROUND = 6000  # LIBLINEAR takes 24 bytes for each feature of each patch.

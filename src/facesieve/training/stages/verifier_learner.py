@@ -19,7 +19,7 @@ from facesieve.nn.network import Network
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.stage import Candidates, Stage, run_stages
-from facesieve.training.data.patches import Frame, Patches
+from facesieve.training.patches import Frame, Patches
 
 with needing_extra("network"):
     import torch

@@ -7,9 +7,9 @@ from facesieve.classifiers.window_stage import WindowStage
 from facesieve.features.gray import LogisticGray
 from facesieve.features.masks import oval_mask
 from facesieve.scan.clustering import ClusterMerge
-from facesieve.training.data.patches import Jitter
+from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
 from facesieve.training.learners import AdaBoost, Bagging, BandPass, Classifier, Ridge, SNoW, rowley_regions
-from facesieve.training.stages.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.patches import Jitter
 from facesieve.training.window_learner import Search, VotingLearner, WindowLearner
 
 JITTER = Jitter(shift=0.2 / 27, scale=0.04, roll=2)

@@ -13,8 +13,8 @@ from facesieve.features.masks import full_mask
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.data.mosaic import Mosaic, mosaic_frame
-from facesieve.training.data.patches import Patches
 from facesieve.training.learners import SVM, Classifier
+from facesieve.training.patches import Patches
 from facesieve.training.window_learner import Search, fit_patches, labelled
 
 _DEVIATIONS = 2  # A search region reaches this far from the part's mean place.

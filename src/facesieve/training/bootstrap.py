@@ -18,8 +18,8 @@ from facesieve.progress import Advance, steps
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.data.degradation import Degradation, degrade
-from facesieve.training.data.patches import Frame, Jitter, Patches, cut_patches
 from facesieve.training.data.sampling import Places, Views, mine
+from facesieve.training.patches import Frame, Jitter, Patches, cut_patches
 
 log = logging.getLogger("facesieve.training")
 

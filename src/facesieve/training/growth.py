@@ -9,11 +9,11 @@ from sklearn.base import clone
 from facesieve.arrays import Array, Bytes
 from facesieve.features.gray import EqualisedGray
 from facesieve.features.masks import full_mask
-from facesieve.training.data.patches import Frame, Jitter, cut_patches, random_background
+from facesieve.training.bootstrap import Course
+from facesieve.training.component_learner import PartPlan, gray_part
 from facesieve.training.data.sampling import Views
 from facesieve.training.learners import SVM
-from facesieve.training.stages.bootstrap import Course
-from facesieve.training.stages.component_learner import PartPlan, gray_part
+from facesieve.training.patches import Frame, Jitter, cut_patches, random_background
 from facesieve.training.window_learner import fit_patches
 
 _SVM = SVM(C=30, origin=0.5)  # The bound is for a hard margin, which a large C comes near.
