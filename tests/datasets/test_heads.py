@@ -3,7 +3,7 @@ import pytest
 
 from facesieve import DataError
 from facesieve.datasets.heads import Studio, read_heads
-from facesieve.datasets.rasteriser import rasterise
+from facesieve.datasets.heads.rasteriser import rasterise
 from facesieve.evaluation import evaluate
 
 

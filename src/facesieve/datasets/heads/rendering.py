@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from facesieve.arrays import Array
 from facesieve.datasets.example import Example
-from facesieve.datasets.painting import Painter
-from facesieve.datasets.rasteriser import rasterise
+from facesieve.datasets.heads.painting import Painter
+from facesieve.datasets.heads.rasteriser import rasterise
 from facesieve.errors import blaming
 from facesieve.files import PathLike
 from facesieve.geometry import from_centres
