@@ -18,7 +18,7 @@ from facesieve.datasets.faces import read_cbcl
 from facesieve.datasets.heads import read_heads
 from facesieve.evaluation import evaluate
 from facesieve.scan.windows import windows_in_strip
-from facesieve.studies.heisele.setting import GRAY, open_pyramid
+from facesieve.studies.heisele.setting import GRAY, pyramid_of
 from facesieve.training.learners import SVM
 from facesieve.training.reduction import pca, select_terms
 from facesieve.training.window_learner import fit_patches, labelled
@@ -36,9 +36,9 @@ def window_costs(data, example):
         "PCA-20": fit_patches(reduced, svm, faces, others),
     }
     classifiers["100 terms"] = PatchClassifier(reduced, select_terms(svm, reduced.transform(patches), 100))
-    windows = len(windows_in_strip(open_pyramid(example).layout, 1, 0, 1))
+    windows = len(windows_in_strip(pyramid_of(example).layout, 1, 0, 1))
     for name, classifier in classifiers.items():
-        each = seconds(lambda c=classifier: WindowStage(c).run(open_pyramid(example), None, 0)) / windows
+        each = seconds(lambda c=classifier: WindowStage(c).run(pyramid_of(example), None, 0)) / windows
         print(f"exact scan, {name}: {1e6 * each:.2f} us a window, {reference / each:.0f} times as fast")
 
 

@@ -16,8 +16,8 @@ def random_sieve(rng, learners=16, rows=12, columns=12):
         cells=rng.integers((6, rows, columns), size=(learners, 4, 2, 3)).astype(np.uint8),
         margins=rng.choice([0, 3, 20, 250], (learners, 4), p=[0.5, 0.3, 0.15, 0.05]).astype(np.uint8),
         tables=rng.integers(-60, 60, (learners, 16)).astype(np.int8),
-        floors=np.float32([-2] * (learners // 8 - 1) + [0]),
-        slopes=np.float32([0.5] * (learners // 8 - 1) + [1]),
+        exit_offsets=np.float32([-2] * (learners // 8 - 1) + [0]),
+        exit_slopes=np.float32([0.5] * (learners // 8 - 1) + [1]),
     )
 
 

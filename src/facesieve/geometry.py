@@ -38,14 +38,14 @@ def intersections(a: Array, b: Array) -> Array:
 
 def ious(a: Array, b: Array) -> Array:
     """Intersection over union, (len(a), len(b))."""
-    shared = intersections(a, b)
-    return shared / np.maximum(np.add.outer(sizes(a).prod(1), sizes(b).prod(1)) - shared, 1e-12)
+    overlaps = intersections(a, b)
+    return overlaps / np.maximum(np.add.outer(sizes(a).prod(1), sizes(b).prod(1)) - overlaps, 1e-12)
 
 
 def turned_points(points: Array, roll: float, before: tuple[int, ...], after: tuple[int, ...]) -> Array:
     """Where (..., 2) points go when an image of shape `before` turns clockwise, by radians, into one of `after`."""
-    places = (points - np.divide(before[::-1], 2)) @ (1, 1j) * np.exp(1j * roll)
-    return np.stack([places.real, places.imag], axis=-1) + np.divide(after[::-1], 2)
+    offsets = (points - np.divide(before[::-1], 2)) @ (1, 1j) * np.exp(1j * roll)
+    return np.stack([offsets.real, offsets.imag], axis=-1) + np.divide(after[::-1], 2)
 
 
 def turned_objects(

@@ -52,7 +52,7 @@ def test_the_first_stage_scores_every_window(rng, step):
 
 
 def test_a_later_stage_scores_each_nearby_window_once(rng):
-    stage, pyramid = WindowStage(classifier(rng), reach=2), Pyramid(texture(rng, 70, 90), WINDOW, 20)
+    stage, pyramid = WindowStage(classifier(rng), search_radius=2), Pyramid(texture(rng, 70, 90), WINDOW, 20)
     everything = stage.run(pyramid, None, -99)
     inner = np.flatnonzero((np.abs(centres(everything.boxes) - (45, 35)) < 5).all(1))[0]
     found = stage.run(pyramid, everything[np.array([inner, inner + 1, inner, 0])], -99)
@@ -94,8 +94,8 @@ def test_components_take_the_maximum_over_a_region_and_three_scales(rng):
         for near in range(level - 1, level + 2):
             centre = np.array([40.5 + part.x, 38.5 + part.y]) * layout.scales[near] / layout.scales[level]
             (x, y), scores = (np.rint(centre - extent / 2).astype(int), responses(part.classifier, pyramid.level(near)))
-            for row in range(y - part.reach_y, y + part.reach_y + 1):
-                for column in range(x - part.reach_x, x + part.reach_x + 1):
+            for row in range(y - part.radius_y, y + part.radius_y + 1):
+                for column in range(x - part.radius_x, x + part.radius_x + 1):
                     options.append((scores[row, column], *((column, row) + extent / 2) / layout.scales[near]))
         best.append(max(options))
     assert score == pytest.approx(best[0][0] + 2 * best[1][0] + 0.5, abs=1e-3)
@@ -128,9 +128,9 @@ def random_candidates(seed):
     return Candidates.of(from_centres(rng.uniform(0, 150, (150, 2)), heights), rng.normal(size=150))
 
 
-def neighbours(candidates, reach, ratio):
+def neighbours(candidates, max_distance, ratio):
     heights, middles = sizes(candidates.boxes)[:, 1], centres(candidates.boxes)
-    near = np.abs(middles[:, None] - middles).max(2) <= reach * heights[:, None]
+    near = np.abs(middles[:, None] - middles).max(2) <= max_distance * heights[:, None]
     return near & (np.abs(np.log(heights[:, None] / heights)) <= np.log(ratio))
 
 

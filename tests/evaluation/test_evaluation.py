@@ -113,8 +113,8 @@ def test_figures_agree_with_the_reference_scorer(data, rng, name):
         *((ours.recall_by_group[group], value) for group, value in theirs.get("recall_by_group", {}).items()),
         (ours.median_landmark_error or 0, theirs.get("median_landmark_error", 0)),
     ]
-    for share, percent in pairs:
-        assert 100 * share == pytest.approx(percent, abs=0.051)
+    for fraction, percent in pairs:
+        assert 100 * fraction == pytest.approx(percent, abs=0.051)
 
 
 @pytest.mark.parametrize("effort", ["fast", "balanced", "thorough"])

@@ -64,7 +64,9 @@ def plain_sieve(sieve, pyramid, threshold):
         cells = windows[:, :, sieve.cells[..., 0], sieve.cells[..., 1], sieve.cells[..., 2]]
         codes = ((cells[..., 0] > cells[..., 1] + sieve.margins) << np.arange(4)).sum(-1)
         running = sieve.tables[np.arange(len(sieve.tables)), codes].cumsum(-1)[..., 7::8] / 32
-        scores = np.where((running >= sieve.floors + sieve.slopes * threshold).all(-1), running[..., -1], -999)
+        scores = np.where(
+            (running >= sieve.exit_offsets + sieve.exit_slopes * threshold).all(-1), running[..., -1], -999
+        )
         scores = scores[:: sieve.row_step]
         ranked = scores - 1e-9 * np.arange(scores.size).reshape(scores.shape)
         peaks = (ranked == ndimage.maximum_filter(ranked, 3, mode="constant", cval=-9999)) & (scores > -999)

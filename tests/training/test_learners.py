@@ -94,9 +94,9 @@ def test_terms_are_ranked_in_the_kernels_space(rng):
     i, j = np.triu_indices(12)
     mapped = np.hstack([x[:, i] * x[:, j] * np.where(i == j, 1, np.sqrt(2)), np.sqrt(2) * x])
     w = svm.dual_coef_ @ mapped[svm.support_]
-    for ranking, merit in (("plain", w), ("weighted", w * (np.sign(svm.dual_coef_) @ mapped[svm.support_]))):
+    for ranking, importance in (("plain", w), ("weighted", w * (np.sign(svm.dual_coef_) @ mapped[svm.support_]))):
         for count in (7, 90):
-            kept = np.argsort(-np.abs(merit))[:count]
+            kept = np.argsort(-np.abs(importance))[:count]
             actual = select_terms(svm, x, count, ranking).decision_function(x)
             np.testing.assert_allclose(actual, mapped[:, kept] @ w[kept] + svm.scorer_.bias, atol=1e-3)
     np.testing.assert_allclose(actual, svm.decision_function(x), atol=1e-3)

@@ -13,8 +13,8 @@ from facesieve.datasets.fitting import fit_to_image
 from facesieve.evaluation import evaluate
 from facesieve.features.hog import OrientedGradients
 from facesieve.training import growth
-from facesieve.training.data.sampling import Views, objects_of
-from facesieve.training.patches import Frame, Jitter, cut_patches
+from facesieve.training.data.sampling import Pyramids, objects_of
+from facesieve.training.patches import Jitter, PatchFormat, cut_patches
 from facesieve.training.recipes.planning import plan
 from tests.builders import smileys, texture
 
@@ -98,7 +98,9 @@ def test_crops_are_cut_without_a_seam(rng):
     assert chosen.window.width <= chosen.window.box_width + 1
 
     def edges_outside(jitter):
-        patches = cut_patches(Views.plain(crops, chosen.window), objects_of(crops), Frame(56, 56, 40), jitter, rng)
+        patches = cut_patches(
+            Pyramids.plain(crops, chosen.window), objects_of(crops), PatchFormat(56, 56, 40), jitter, rng
+        )
         return np.abs(np.diff(patches.pixels[:, 8:48, :8].astype(int))).mean()
 
     assert edges_outside(Jitter()) == 0

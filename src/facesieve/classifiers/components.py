@@ -10,9 +10,9 @@ from facesieve.classifiers.window_stage import GridStage, score_patches
 from facesieve.kernels.compiler import kernel
 from facesieve.model.parts import Part
 from facesieve.scan.pyramid import HEIGHT, STRIDE, WIDTH, Layout, Pyramid, Window
-from facesieve.scan.windows import address_of, places_of
+from facesieve.scan.windows import address_of, positions_of
 
-_OUTSIDE = 6  # Pixels by which a part may overhang its level, into the margin.
+_MAX_OVERHANG = 6  # Pixels by which a part may overhang its level, into the margin.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,20 +23,20 @@ class Component(Part, kind="component"):
     classifier: PatchClassifier
     x: float
     y: float
-    reach_x: int
-    reach_y: int
+    radius_x: int
+    radius_y: int
 
     def check(self) -> None:
         self.require(isinstance(self.name, str), "name must be text")
         self.require_part("classifier", PatchClassifier)
         for axis in "xy":
             self.require_number(axis, -256, 256)
-            self.require_number(f"reach_{axis}", 0, 16, whole=True)
+            self.require_number(f"radius_{axis}", 0, 16, whole=True)
 
 
 @dataclass(frozen=True, eq=False)
 class Components(GridStage, kind="components"):
-    """Each part's best response, over its region and `level_reach` levels either way, goes to `top`.
+    """Each part's best response, over its region and `level_radius` levels either way, goes to `top`.
 
     With `positions`, the parts' offsets from their usual places follow the responses, and then the
     offsets' squares, so that a linear `top` can prefer a place. The keypoints are the parts' centres.
@@ -45,15 +45,15 @@ class Components(GridStage, kind="components"):
     components: tuple[Component, ...]
     top: Scorer
     positions: bool = False
-    level_reach: int = 1
+    level_radius: int = 1
     step: int = 1
-    reach: int = 0
+    search_radius: int = 0
 
     def check(self) -> None:
         super().check()
         self.require_parts("components", Component)
         self.require_part("top", Scorer)
-        self.require_number("level_reach", 0, 3, whole=True)
+        self.require_number("level_radius", 0, 3, whole=True)
         self.require(isinstance(self.positions, bool), "positions must be true or false")
         self.require(self.top.inputs == len(self.components) * (1 + 4 * self.positions), "top does not fit the parts")
 
@@ -65,7 +65,7 @@ class Components(GridStage, kind="components"):
         return f"{self.top.kind} classifier on the parts {', '.join(part.name for part in self.components)}"
 
     def score(self, pyramid: Pyramid, addresses: Ints) -> tuple[Floats, Floats]:
-        responses, offsets, keypoints = find_parts(self.components, self.level_reach, pyramid, addresses)
+        responses, offsets, keypoints = find_parts(self.components, self.level_radius, pyramid, addresses)
         return self.top.decision_function(top_inputs(responses, offsets if self.positions else None)), keypoints
 
 
@@ -77,7 +77,7 @@ def top_inputs(responses: Floats, offsets: Floats | None) -> Floats:
 
 
 def find_parts(
-    components: tuple[Component, ...], level_reach: int, pyramid: Pyramid, addresses: Ints
+    components: tuple[Component, ...], level_radius: int, pyramid: Pyramid, addresses: Ints
 ) -> tuple[Floats, Floats, Floats]:
     """For each window and part: the best response, its offset from the usual place, and its place in the image.
 
@@ -88,14 +88,14 @@ def find_parts(
     offsets, keypoints = np.zeros((2, *responses.shape, 2), np.float32)
     if not len(addresses):
         return responses, offsets, keypoints
-    levels, corners = places_of(layout, addresses)
+    levels, corners = positions_of(layout, addresses)
     scales = layout.scales[levels, None]
     middles = (corners + np.array([window.width, window.height]) / 2) / scales
     for index, part in enumerate(components):
         expected = middles + np.array([part.x, part.y]) / scales
         height, width = part.classifier.features.shape
-        fits = (layout.rasters[1:, [WIDTH, HEIGHT]] + 2 * _OUTSIDE >= (width, height)).all(1)
-        searched = (levels[:, None] + np.arange(-level_reach, level_reach + 1)).clip(1, fits.sum())
+        fits = (layout.rasters[1:, [WIDTH, HEIGHT]] + 2 * _MAX_OVERHANG >= (width, height)).all(1)
+        searched = (levels[:, None] + np.arange(-level_radius, level_radius + 1)).clip(1, fits.sum())
         regions = _regions(layout, part, searched, expected)
         marks = np.zeros(len(pyramid.pixels), np.bool_)  # Only the pages that are touched cost anything.
         first, last = _mark(regions, marks)
@@ -116,11 +116,14 @@ def find_parts(
 
 def _regions(layout: Layout, part: Component, levels: Ints, expected: Array) -> Ints:
     """The search region in each level, as its first address, stride, columns, rows, x and y."""
-    extent, reach = np.array(part.classifier.features.shape[::-1]), np.array([part.reach_x, part.reach_y])
+    extent, search_radius = np.array(part.classifier.features.shape[::-1]), np.array([part.radius_x, part.radius_y])
     corner = np.rint(expected[:, None] * layout.scales[levels, None] - extent / 2).astype(np.int64)
     rasters = layout.rasters[levels]
-    room = rasters[..., [WIDTH, HEIGHT]] - extent + _OUTSIDE
-    low, high = (corner - reach).clip(-_OUTSIDE, room), (corner + reach).clip(-_OUTSIDE, room)
+    last_position = rasters[..., [WIDTH, HEIGHT]] - extent + _MAX_OVERHANG
+    low, high = (
+        (corner - search_radius).clip(-_MAX_OVERHANG, last_position),
+        (corner + search_radius).clip(-_MAX_OVERHANG, last_position),
+    )
     first = address_of(layout, levels, low[..., 0], low[..., 1])
     return np.ascontiguousarray(np.dstack([first, rasters[..., STRIDE], high - low + 1, low]))
 

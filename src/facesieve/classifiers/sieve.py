@@ -48,16 +48,16 @@ class Sieve(Stage, kind="sieve"):
     """A first stage that returns the local maxima of each level.
 
     Bit t of a learner's code is `cell a > cell b + margin`, saturating at 255. A window is rejected once
-    its running score after group g is under `floors[g] + slopes[g] * threshold`. Where a level has under
-    `few_windows`, candidates are cheap, so its threshold falls by `relief` for each halving of their number.
+    its running score after group g is under `exit_offsets[g] + exit_slopes[g] * threshold`. Where a level has under
+    `few_windows`, candidates are cheap, so its threshold falls by `threshold_drop` for each halving of their number.
     """
 
     cells: Bytes  # (learners, 4, 2, 3): channel, row and column of a and b
     margins: Bytes  # (learners, 4)
     tables: Array  # (learners, 16) int8
-    floors: Floats  # (learners / 8,)
-    slopes: Floats  # (learners / 8,)
-    relief: float = 0.0
+    exit_offsets: Floats  # (learners / 8,)
+    exit_slopes: Floats  # (learners / 8,)
+    threshold_drop: float = 0.0
     context: int = 0  # Cells that it sees beyond the detector's window, on each side.
     row_step: int = 1  # Cells from one row of windows to the next, in levels that have many.
     turns: int = 1  # With 4, each window is also scored sideways and upside down.
@@ -71,9 +71,9 @@ class Sieve(Stage, kind="sieve"):
         self.require_array("margins", np.uint8, (learners, TESTS))
         self.require_array("tables", np.int8, (learners, 1 << TESTS))
         self.require(np.abs(self.tables.astype(int)).max(1).sum() < -_REJECTED - 1, "the score can overflow")
-        self.require_array("floors", np.float32, (learners // GROUP,), 1e6)
-        self.require_array("slopes", np.float32, (learners // GROUP,), 1e6)
-        self.require_number("relief", 0, 100)
+        self.require_array("exit_offsets", np.float32, (learners // GROUP,), 1e6)
+        self.require_array("exit_slopes", np.float32, (learners // GROUP,), 1e6)
+        self.require_number("threshold_drop", 0, 100)
         self.require_number("context", 0, 32, whole=True)
         self.require_number("few_windows", 1, 10**9, whole=True)
         self.require_number("row_step", 1, 2, whole=True)
@@ -93,8 +93,8 @@ class Sieve(Stage, kind="sieve"):
 
     def without_exits(self) -> "Sieve":
         """The same tables, with every window scored to the end."""
-        is_last = np.arange(len(self.floors)) == len(self.floors) - 1
-        return replace(self, floors=np.float32(-1e6) * ~is_last, slopes=is_last.astype(np.float32))
+        is_last = np.arange(len(self.exit_offsets)) == len(self.exit_offsets) - 1
+        return replace(self, exit_offsets=np.float32(-1e6) * ~is_last, exit_slopes=is_last.astype(np.float32))
 
     @functools.cached_property
     def _margin_quads(self) -> Bytes:
@@ -150,9 +150,9 @@ def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, 
             x, y = CELL * (-over_x - 1), CELL * (first - over_y)
             bands.append((offset + y * stride + x, stride, columns, last - first, start - first, stop - first, step))
             places.append((x + CELL * wide / 2, y + CELL * tall / 2, layout.scales[level]))
-            thresholds.append(threshold - sieve.relief * max(math.log2(sieve.few_windows / (across * down)), 0))
+            thresholds.append(threshold - sieve.threshold_drop * max(math.log2(sieve.few_windows / (across * down)), 0))
             room.append(room[-1] + sieve.turns * ((stop - start + 1) // 2) * ((across + 1) // 2))
-    bounds = np.ceil(UNIT * (sieve.floors + np.outer(thresholds, sieve.slopes)))
+    bounds = np.ceil(UNIT * (sieve.exit_offsets + np.outer(thresholds, sieve.exit_slopes)))
     return (
         np.array(bands, np.int64).reshape(-1, 7),
         np.array(places, np.float64).reshape(-1, 3),

@@ -15,11 +15,11 @@ _WINDOWS_PER_TASK = 2000
 
 class GridStage(Stage):
     step: int  # As the first stage: pixels from one window to the next.
-    reach: int  # As a later one: pixels around each candidate to search.
+    search_radius: int  # As a later one: pixels around each candidate to search.
 
     def check(self) -> None:
         self.require_number("step", 1, 16, whole=True)
-        self.require_number("reach", 0, 4, whole=True)
+        self.require_number("search_radius", 0, 4, whole=True)
 
     def score(self, pyramid: Pyramid, addresses: Ints) -> tuple[Floats, Floats]:
         """The score of each window, and its (n, k, 2) keypoints. The addresses are in order."""
@@ -40,7 +40,7 @@ class GridStage(Stage):
                 return Candidates.join([self.passing(pyramid, windows, threshold) for windows in strips])
 
             return Candidates.join(divide(scan, count))
-        near = windows_near(layout, candidates.boxes, self.reach)
+        near = windows_near(layout, candidates.boxes, self.search_radius)
 
         def verify(start: int, stop: int) -> Candidates:
             return self.passing(pyramid, near[start:stop], threshold)
@@ -54,7 +54,7 @@ class WindowStage(GridStage, kind="window-stage"):
 
     classifier: PatchClassifier
     step: int = 1
-    reach: int = 0
+    search_radius: int = 0
 
     def check(self) -> None:
         super().check()

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from facesieve.datasets.classes import spelling
+from facesieve.datasets.classes import normalised_label
 from facesieve.datasets.entries import Box, corners, entry
 from facesieve.datasets.example import Example
 from facesieve.datasets.layout import folded
@@ -100,8 +100,8 @@ def _of_one_class(results: list[Any], categories: dict[str, str], examples: Sequ
         return results
     box_tags = [tags for example in examples for tags in example.box_tags]
     if categories:
-        labels = {spelling(tags["label"]) for tags in box_tags}
-        wanted = {key for key, name in categories.items() if spelling(name) in labels}
+        labels = {normalised_label(tags["label"]) for tags in box_tags}
+        wanted = {key for key, name in categories.items() if normalised_label(name) in labels}
         if not wanted:
             raise ValueError(f"none of its classes is the one to measure: {', '.join(categories.values())}")
     else:

@@ -13,8 +13,8 @@ from facesieve.images import measure
 
 log = logging.getLogger("facesieve.datasets")
 
-_LEAST_SIDE = 3
-_LEAST_INSIDE = 0.5
+_MIN_SIDE = 3
+_MIN_FRACTION_INSIDE = 0.5
 
 
 def fit_to_image(example: Example) -> Example:
@@ -48,8 +48,8 @@ def _refers_to_stored(declared: Array, boxes: Array, stored: tuple[int, int], sh
         return False
     if declared.all():
         return bool((declared[0] > declared[1]) == (stored[0] > stored[1]))
-    reach = np.nan_to_num(boxes).max((0, 1), initial=0)
-    return bool((reach > 1.1 * np.array(shown)).any() and (reach <= 1.1 * np.array(stored)).all())
+    furthest = np.nan_to_num(boxes).max((0, 1), initial=0)
+    return bool((furthest > 1.1 * np.array(shown)).any() and (furthest <= 1.1 * np.array(stored)).all())
 
 
 def _as_displayed(points: Array, stored: tuple[int, int], orientation: int) -> Array:
@@ -63,8 +63,8 @@ def _without_unusable(example: Example, size: tuple[int, int]) -> Example:
     inside = np.nan_to_num(intersections(example.boxes, np.array([[0, 0, *size]]))[:, 0])
     problems = {
         "has no area in the image": (inside <= 0) | (extents <= 0).any(1),
-        f"is under {_LEAST_SIDE} pixels across": extents.min(1) < _LEAST_SIDE,
-        "lies mostly outside the image": inside < _LEAST_INSIDE * extents.prod(1),
+        f"is under {_MIN_SIDE} pixels across": extents.min(1) < _MIN_SIDE,
+        "lies mostly outside the image": inside < _MIN_FRACTION_INSIDE * extents.prod(1),
     }
     found = np.array(list(problems.values()))
     for index in np.flatnonzero(found.any(0) & ~example.ignored):

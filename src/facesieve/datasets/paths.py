@@ -75,7 +75,7 @@ def shared_start(paths: Sequence[Sequence[str]]) -> int:
 
 def are_different_splits(a: Path, b: Path) -> bool:
     """Whether two folders end like `train/images` and `test/images`."""
-    return _disagree(splits_in(*_telling_names(a)[-1:]), splits_in(*_telling_names(b)[-1:]))
+    return _disagree(splits_in(*_distinctive_names(a)[-1:]), splits_in(*_distinctive_names(b)[-1:]))
 
 
 def _locate_group(group: list[Reference], surroundings: "_Surroundings") -> dict[Reference, Path | DataError]:
@@ -168,7 +168,7 @@ class _Surroundings:
     def _agrees(self, reference: Reference, image: Path) -> bool:
         """Whether nothing in the image's path contradicts what is written."""
         folder = reference.written.parent
-        written, place = _telling_names(folder), _telling_names(self._places[image])
+        written, place = _distinctive_names(folder), _distinctive_names(self._places[image])
         if not _with_suffix([image], reference.suffix) and not self._is_in_image_folder(image):
             return False
         if are_different_splits(folder, image.parent):
@@ -240,7 +240,7 @@ def _names(path: Path) -> list[str]:
     return [folded(part) for part in path.parts if part not in (path.anchor, "..")]
 
 
-def _telling_names(folder: Path) -> list[str]:
+def _distinctive_names(folder: Path) -> list[str]:
     """The folder's parts, less those like `images`, which say nothing of which images they are."""
     return [name for name in _names(folder) if name not in IMAGE_FOLDERS]
 

@@ -18,7 +18,7 @@ from facesieve.files import PathLike
 
 log = logging.getLogger("facesieve.datasets")
 
-_MOST_SKIPPED = 0.2
+_MAX_SKIPPED_PER_USABLE = 0.2
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def read_dataset(
             usable.append(replace(example, tags={**example.tags, "matching": "coco"}))
         except FacesieveError as error:
             problems.append(f"{listing.file}: {error}")
-    if len(problems) > _MOST_SKIPPED * len(usable) * (not for_testing):
+    if len(problems) > _MAX_SKIPPED_PER_USABLE * len(usable) * (not for_testing):
         raise DataError(f"{problems[0]} ({len(problems)} of {len(problems) + len(usable)} images are unusable)")
     for problem in problems:
         log.warning("%s; skipped", problem)

@@ -66,8 +66,10 @@ class Comparison:
             summary, matches = (summarise(self.examples, entry.detections), match(self.examples, entry.detections))
             hits = matches.hits[matches.confidence >= (entry.threshold or -np.inf)]
             usual = hits.sum() / max(len(hits), 1), hits.sum() / summary.objects
-            shares = summary.ap35, summary.ap50, *summary.recall_at.values(), *usual
-            rows.append((printable(entry.name), *(f"{100 * share:.1f}" for share in shares), str((~hits).sum())))
+            fractions = summary.ap35, summary.ap50, *summary.recall_at.values(), *usual
+            rows.append(
+                (printable(entry.name), *(f"{100 * fraction:.1f}" for fraction in fractions), str((~hits).sum()))
+            )
         columns = (
             "model",
             "ap35",
@@ -123,14 +125,14 @@ class Comparison:
 
 
 def _thumbnail(example: Example, box: Array, confidence: float, colour: str) -> tuple[str, Image.Image]:
-    middle, reach = (box[:2] + box[2:]) / 2, max(0.8 * np.abs(box[2:] - box[:2]).max(), 4)
-    region = np.r_[middle - reach, middle + reach]
+    middle, half_side = (box[:2] + box[2:]) / 2, max(0.8 * np.abs(box[2:] - box[:2]).max(), 4)
+    region = np.r_[middle - half_side, middle + half_side]
     picture = read_picture(example.image, "RGB")
-    if reach > _THUMBNAIL:  # Shrink first: sampling alone would alias.
-        factor = min(int(2 * reach / _THUMBNAIL), *picture.size)
+    if half_side > _THUMBNAIL:  # Shrink first: sampling alone would alias.
+        factor = min(int(2 * half_side / _THUMBNAIL), *picture.size)
         picture, region = picture.reduce(factor), region / factor
     picture = picture.transform((_THUMBNAIL,) * 2, Image.Transform.EXTENT, region.tolist(), Image.Resampling.BICUBIC)
-    corners = (np.sort(box.reshape(2, 2), axis=0) - middle + reach) * _THUMBNAIL / (2 * reach)
+    corners = (np.sort(box.reshape(2, 2), axis=0) - middle + half_side) * _THUMBNAIL / (2 * half_side)
     ImageDraw.Draw(picture).rectangle(corners.ravel().tolist(), outline=colour, width=2)
     score = f"{confidence:.2f}" if np.isfinite(confidence) else "not found"
     return f"{score}: {Path(str(example.image)).name}", picture

@@ -41,7 +41,7 @@ def _stage_items(stage: Stage, window: Window) -> list[Item]:
         return [Gallery("The first layer's filters", [("", w[..., 0]) for w in stage.network.layers[0].weights])]
     if isinstance(stage, Components):
         boxes = {p.name: (p.x, p.y, *p.classifier.features.shape[::-1]) for p in stage.components}
-        regions = {p.name: (p.x, p.y, 2 * p.reach_x + 1, 2 * p.reach_y + 1) for p in stage.components}
+        regions = {p.name: (p.x, p.y, 2 * p.radius_x + 1, 2 * p.radius_y + 1) for p in stage.components}
         blank = np.full((window.height, window.width), 60, np.uint8)
         layout = [("the parts", outline(blank, boxes)), ("where their centres may lie", outline(blank, regions))]
         parts = [item for p in stage.components for item in classifier_items(p.classifier, p.name)]

@@ -14,7 +14,7 @@ PLANES = CHANNELS + 1
 QUARTER_TURN = np.array([0, 1, 3, 2, 5, 4], np.uint8)
 """The channel that each becomes when the image is turned by a right angle."""
 
-REACH = CELL + 1
+FILTER_RADIUS = CELL + 1
 """How many pixels around a cell its channels depend on."""
 
 _CELLS = LANES // CELL
@@ -31,7 +31,7 @@ def fill_channels(pixels: Bytes, at: int, stride: int, columns: int, rows: int, 
     """Compute `rows` x `columns` cells from the pixel `pixels[at]` on.
 
     Cell (y, x) of channel c goes to `out[c * plane + y * columns + x]`. The first and last column hold
-    garbage. Reads `REACH` rows of pixels above and below, and a vector past the end of each row.
+    garbage. Reads `FILTER_RADIUS` rows of pixels above and below, and a vector past the end of each row.
     """
     work = CHANNELS * plane
     for channel in range(1, CHANNELS):
@@ -64,7 +64,7 @@ def patch_channels(patches: Bytes) -> Bytes:
     """The channels, (n, 6, rows, columns), of (n, height, width) patches less a border of two cells."""
     count, height, width = patches.shape
     rows, columns = count * height // CELL, width // CELL
-    slack = np.zeros(REACH * width + 2 * LANES, np.uint8)
+    slack = np.zeros(FILTER_RADIUS * width + 2 * LANES, np.uint8)
     plane = plane_size(columns, rows)
     out = np.empty(PLANES * plane, np.uint8)
     fill_channels(np.concatenate([slack, patches.ravel(), slack]), len(slack), width, columns, rows, out, plane)

@@ -11,7 +11,7 @@ from facesieve.kernels.compiler import kernel
 
 _BINS = 2048  # Holds every residual: a fitted plane stays within a few times the range of its pixels.
 _LOGISTIC_STEPS = 512  # Entries of the logistic table for each unit of its argument.
-_LOGISTIC_REACH = 16 * _LOGISTIC_STEPS
+_LOGISTIC_LIMIT = 16 * _LOGISTIC_STEPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,9 +52,9 @@ class EqualisedGray(_Masked, kind="equalised-gray"):
     @functools.cached_property
     def _plane_fit(self) -> tuple[Array, Array]:
         """The pixels' coordinates, and the weights that give the plane's slopes in units of 2^-24."""
-        places = np.array(np.nonzero(self.mask), np.int32)
-        weights = np.linalg.pinv((places - places.mean(1, keepdims=True)).T) * (self.plane is True)
-        return np.ascontiguousarray(places), np.ascontiguousarray(np.rint(weights * 2**24), np.int32)
+        coordinates = np.array(np.nonzero(self.mask), np.int32)
+        weights = np.linalg.pinv((coordinates - coordinates.mean(1, keepdims=True)).T) * (self.plane is True)
+        return np.ascontiguousarray(coordinates), np.ascontiguousarray(np.rint(weights * 2**24), np.int32)
 
     def _transform(self, patches: Bytes) -> Array:
         out = np.empty((len(patches), self.size), np.float32)
@@ -88,17 +88,17 @@ class LogisticGray(_Masked, kind="logistic-gray"):
 
 @functools.cache
 def _logistic_table() -> Floats:
-    arguments = np.arange(-_LOGISTIC_REACH, _LOGISTIC_REACH + 1) / _LOGISTIC_STEPS
+    arguments = np.arange(-_LOGISTIC_LIMIT, _LOGISTIC_LIMIT + 1) / _LOGISTIC_STEPS
     return (1 / (1 + np.exp(-arguments))).astype(np.float32)
 
 
 @kernel
-def _equalise(patches: Bytes, inside: Array, places: Array, weights: Array, out: Floats) -> None:
+def _equalise(patches: Bytes, inside: Array, coordinates: Array, weights: Array, out: Floats) -> None:
     size = len(inside)
     values, counts = np.empty(size, np.int32), np.zeros(_BINS, np.int32)
-    shares = np.empty(_BINS, np.float32)
-    rows, columns, row_weights, column_weights = places[0], places[1], weights[0], weights[1]
-    half_share = np.float32(0.5 / size)
+    fractions = np.empty(_BINS, np.float32)
+    rows, columns, row_weights, column_weights = coordinates[0], coordinates[1], weights[0], weights[1]
+    half_fraction = np.float32(0.5 / size)
     for n in range(len(patches)):
         patch, features = patches[n], out[n]
         for i in range(size):
@@ -119,11 +119,11 @@ def _equalise(patches: Bytes, inside: Array, places: Array, weights: Array, out:
         darker = 0
         for value in range(low, high + 1):
             equal = counts[np.uint32(value)]
-            shares[np.uint32(value)] = np.float32(2 * darker + equal) * half_share
+            fractions[np.uint32(value)] = np.float32(2 * darker + equal) * half_fraction
             counts[np.uint32(value)] = 0
             darker += equal
         for i in range(size):
-            features[i] = shares[np.uint32(values[i])]
+            features[i] = fractions[np.uint32(values[i])]
 
 
 @kernel
@@ -141,7 +141,7 @@ def _logistic(patches: Bytes, inside: Array, slope: float, table: Floats, out: F
         gain = np.float32(slope * size / np.sqrt(max(size * squares - total * total, 1)))
         mean = np.float32(total / size)
         for i in range(size):
-            step = (np.float32(values[i]) - mean) * gain + np.float32(_LOGISTIC_REACH + 0.5)
-            values[i] = min(max(step, np.float32(0)), np.float32(2 * _LOGISTIC_REACH))
+            step = (np.float32(values[i]) - mean) * gain + np.float32(_LOGISTIC_LIMIT + 0.5)
+            values[i] = min(max(step, np.float32(0)), np.float32(2 * _LOGISTIC_LIMIT))
         for i in range(size):
             features[inside[i]] = table[np.uint32(values[i])]

@@ -58,20 +58,20 @@ def _tables() -> tuple[Bytes, Floats]:
 
 
 @kernel
-def _describe(patches: Bytes, cell: int, directions: Bytes, shares: Floats, out: Floats) -> None:
+def _describe(patches: Bytes, cell: int, directions: Bytes, bin_weights: Floats, out: Floats) -> None:
     # A border of cells takes what falls off the edge.
     histograms = np.empty((out.shape[1] + 2, out.shape[2] + 2, _BINS), np.float32)
     for n in range(len(patches)):
-        _fill_histograms(patches[n], cell, directions, shares, histograms)
+        _fill_histograms(patches[n], cell, directions, bin_weights, histograms)
         _normalise(patches[n], cell, histograms, out[n])
 
 
 @kernel
-def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats, histograms: Floats) -> None:
+def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, bin_weights: Floats, histograms: Floats) -> None:
     (height, width), columns, half = patch.shape, histograms.shape[1] - 2, cell // 2
     # Rows are padded by half a cell without gradient, so that each run between two cell centres is whole.
-    strengths, gradients = np.zeros(width + cell, np.float32), np.zeros(width + cell, np.uint32)
-    inner_strengths, inner_gradients = strengths[half:], gradients[half:]
+    magnitudes, gradients = np.zeros(width + cell, np.float32), np.zeros(width + cell, np.uint32)
+    inner_magnitudes, inner_gradients = magnitudes[half:], gradients[half:]
     line = np.empty(width + 2, np.uint8)
     onward = (np.arange(cell, dtype=np.float32) + np.float32(0.5)) / np.float32(cell)
     histograms[:] = 0
@@ -83,7 +83,7 @@ def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats,
             line[x + 1] = here[x]
         for x in range(width):
             across, down = np.int32(line[x + 2]) - np.int32(line[x]), np.int32(below[x]) - np.int32(above[x])
-            inner_strengths[x] = np.sqrt(np.float32(np.int32(across * across + down * down)))
+            inner_magnitudes[x] = np.sqrt(np.float32(np.int32(across * across + down * down)))
             inner_gradients[x] = (down + _LARGEST) * (2 * _LARGEST + 1) + across + _LARGEST
         upper, downward = (y + half) // cell * (columns + 2), onward[(y + half) % cell]
         carried = zero
@@ -91,7 +91,7 @@ def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats,
             whole = far = zero
             for step in range(cell):
                 at = np.uint64(column * cell + step)
-                vote = load(shares, _BINS * np.int64(directions[gradients[at]]), _BINS) * strengths[at]
+                vote = load(bin_weights, _BINS * np.int64(directions[gradients[at]]), _BINS) * magnitudes[at]
                 whole, far = whole + vote, multiply_add(far, vote, onward[step])
             total, carried = carried + whole - far, far
             first, second = (upper + column) * _BINS, (upper + columns + 2 + column) * _BINS

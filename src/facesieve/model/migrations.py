@@ -3,10 +3,18 @@
 from typing import Any
 
 _VERIFIER_FIELDS = {"carry": "previous_score_weight"}
+_NEIGHBOURHOOD_FIELDS = {"reach": "max_distance"}
 
 # For each kind of part, the fields that format 2 renamed.
 _RENAMED_IN_FORMAT_2 = {
     "detector": {"roll_reach": "covered_roll"},
+    "component": {"reach_x": "radius_x", "reach_y": "radius_y"},
+    "components": {"reach": "search_radius", "level_reach": "level_radius"},
+    "sieve": {"floors": "exit_offsets", "slopes": "exit_slopes", "relief": "threshold_drop"},
+    "window-stage": {"reach": "search_radius"},
+    "cluster-merge": _NEIGHBOURHOOD_FIELDS,
+    "maximum-merge": _NEIGHBOURHOOD_FIELDS,
+    "overlap-merge": {"max_turn": "max_roll_difference"},
     "template": _VERIFIER_FIELDS,
     "verifier": _VERIFIER_FIELDS,
 }

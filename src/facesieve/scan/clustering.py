@@ -13,13 +13,13 @@ from facesieve.scan.stage import SCORE, Candidates
 
 
 @dataclass(frozen=True, eq=False)
-class _Counting(MergeRule):
-    reach: float  # Neighbours' centres are within this many box heights, across and down,
+class _NeighbourhoodMerge(MergeRule):
+    max_distance: float  # Neighbours' centres are within this many box heights, across and down,
     scale_ratio: float  # and their sizes within this factor.
     min_count: int  # The detections needed in a neighbourhood, its own included.
 
     def check(self) -> None:
-        self.require_number("reach", 1e-3, 4)
+        self.require_number("max_distance", 1e-3, 4)
         self.require_number("scale_ratio", 1, 16)
         self.require_number("min_count", 1, 100, whole=True)
 
@@ -28,15 +28,15 @@ class _Counting(MergeRule):
         candidates = candidates[np.argsort(-candidates.scores, kind="stable")]
         best = np.full((len(candidates), self.min_count), -np.inf, np.float32)
         sums = np.zeros((len(candidates), 5))
-        top_down, nearby = rows_within(candidates.table, self.reach)
-        limits = float(self.reach), float(self.scale_ratio), maxima_only
+        top_down, nearby = rows_within(candidates.table, self.max_distance)
+        limits = float(self.max_distance), float(self.scale_ratio), maxima_only
         _survey(candidates.table, top_down, nearby, *limits, best, sums)
         enough = np.flatnonzero(np.isfinite(best[:, -1]))
         return candidates[enough], best[enough], sums[enough]
 
 
 @dataclass(frozen=True, eq=False)
-class MaximumMerge(_Counting, kind="maximum-merge"):
+class MaximumMerge(_NeighbourhoodMerge, kind="maximum-merge"):
     """Heisele et al.: keep a detection that is the best of at least `min_count` in its neighbourhood.
 
     Its score becomes the last of those `min_count`, which is the highest threshold that it survives. So
@@ -56,7 +56,7 @@ class MaximumMerge(_Counting, kind="maximum-merge"):
 
 
 @dataclass(frozen=True, eq=False)
-class ClusterMerge(_Counting, kind="cluster-merge"):
+class ClusterMerge(_NeighbourhoodMerge, kind="cluster-merge"):
     """Rowley et al.: the centroids of places with enough detections, less those that overlap a stronger one.
 
     A place's strength is the mean of its `min_count` best scores, plus `count_weight` times the logarithm of
@@ -83,7 +83,7 @@ def _survey(
     boxes: Floats,
     top_down: Ints,
     nearby: Array,
-    reach: float,
+    max_distance: float,
     scale_ratio: float,
     maxima_only: bool,
     best: Floats,
@@ -94,7 +94,7 @@ def _survey(
         height = boxes[i, 3] - boxes[i, 1]
         for position in range(nearby[0, i], nearby[1, i]):
             j = top_down[position]
-            if abs(boxes[j, 0] + boxes[j, 2] - boxes[i, 0] - boxes[i, 2]) > 2 * reach * height:
+            if abs(boxes[j, 0] + boxes[j, 2] - boxes[i, 0] - boxes[i, 2]) > 2 * max_distance * height:
                 continue
             if not 1 / scale_ratio <= (boxes[j, 3] - boxes[j, 1]) / height <= scale_ratio:
                 continue

@@ -8,10 +8,10 @@ from facesieve.kernels.compiler import kernel
 from facesieve.scan.stage import POINTS, ROLL, SCORE, Candidates
 
 
-def boxed(found: Candidates, least: float, most: float) -> Candidates:
-    """Those `least` to `most` tall, each with the box along the image's axes around the oval that fills its own."""
+def boxed(found: Candidates, min_height: float, max_height: float) -> Candidates:
+    """Those `min_height` to `max_height` tall, each with the box along the image's axes around the oval that fills its own."""
     table = found.table.copy()
-    return Candidates(table[: _box(table, float(least), float(most))])
+    return Candidates(table[: _align_to_axes(table, float(min_height), float(max_height))])
 
 
 def as_detections(
@@ -22,14 +22,14 @@ def as_detections(
     The image was `searched` at a height and width that may be less than its full `size`, width and height.
     """
     table, zoom = found.table.copy(), (size[0] / searched[1], size[1] / searched[0])
-    found = Candidates(table[: _fit(table, float(line[0]), float(line[1]), np.float32(threshold), zoom, size)])
+    found = Candidates(table[: _finish(table, float(line[0]), float(line[1]), np.float32(threshold), zoom, size)])
     return Detections(
         found.boxes.copy(), found.scores.copy(), found.keypoints.copy() if table.shape[1] > POINTS else None
     )
 
 
 @kernel
-def _box(table: Floats, least: float, most: float) -> int:
+def _align_to_axes(table: Floats, min_height: float, max_height: float) -> int:
     kept = 0
     for i in range(len(table)):
         width, height = table[i, 2] - table[i, 0], table[i, 3] - table[i, 1]
@@ -41,12 +41,12 @@ def _box(table: Floats, least: float, most: float) -> int:
                 growth = np.sqrt(height**2 - exchanged) - height if axis else np.sqrt(width**2 + exchanged) - width
                 table[kept, axis] -= growth / 2
                 table[kept, axis + 2] += growth / 2
-        kept += least <= height <= most
+        kept += min_height <= height <= max_height
     return kept
 
 
 @kernel
-def _fit(
+def _finish(
     table: Floats, slope: float, offset: float, threshold: np.float32, zoom: tuple[float, float], size: tuple[int, int]
 ) -> int:
     kept = 0

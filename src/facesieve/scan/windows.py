@@ -22,9 +22,9 @@ def windows_in_strip(layout: Layout, step: int, index: int, count: int) -> Ints:
 
     A strip spans all levels, so a stage that looks across scales can share its work between them.
     """
-    pieces, room = [np.empty(0, np.int64)], _room(layout)
+    pieces, last_position = [np.empty(0, np.int64)], _last_positions(layout)
     for level in layout.scanned:
-        columns, rows = (np.arange(0, last + 1, step) for last in room[level])
+        columns, rows = (np.arange(0, last + 1, step) for last in last_position[level])
         rows = rows[len(rows) * index // count : len(rows) * (index + 1) // count]
         pieces.append(address_of(layout, level, columns, rows[:, None]).ravel())
     return np.concatenate(pieces)
@@ -41,22 +41,22 @@ def levels_of(layout: Layout, boxes: Array) -> Ints:
     return first + np.rint(steps).clip(0, len(layout.scanned) - 1).astype(np.int64)
 
 
-def windows_near(layout: Layout, boxes: Array, reach: int = 0) -> Ints:
-    """The windows inside their level within `reach` pixels of any of the boxes, each once, in order."""
+def windows_near(layout: Layout, boxes: Array, radius: int = 0) -> Ints:
+    """The windows inside their level within `radius` pixels of any of the boxes, each once, in order."""
     if not len(boxes):
         return np.empty(0, np.int64)
     levels, window = levels_of(layout, boxes), layout.window
     corners = centres(boxes) * layout.scales[levels, None] - (window.width / 2, window.height / 2)
-    offsets = np.indices((2 * reach + 1,) * 2).reshape(2, -1) - reach
+    offsets = np.indices((2 * radius + 1,) * 2).reshape(2, -1) - radius
     # The nudge settles ties, which are the rule between odd windows and even ones.
     x, y = np.floor(corners + 0.51).astype(np.int64).T[:, :, None] + offsets[:, None]
-    room = _room(layout)[levels]
-    inside = (x >= 0) & (y >= 0) & (x <= room[:, :1]) & (y <= room[:, 1:])
+    last_position = _last_positions(layout)[levels]
+    inside = (x >= 0) & (y >= 0) & (x <= last_position[:, :1]) & (y <= last_position[:, 1:])
     addresses = np.sort(address_of(layout, levels[:, None], x, y)[inside])
     return addresses[np.diff(addresses, prepend=-1) > 0]
 
 
-def places_of(layout: Layout, addresses: Ints) -> tuple[Ints, Ints]:
+def positions_of(layout: Layout, addresses: Ints) -> tuple[Ints, Ints]:
     """The level of each address, and its (x, y) there."""
     levels = _levels_at(layout, addresses)
     y, x = np.divmod(addresses - layout.rasters[levels, OFFSET], layout.rasters[levels, STRIDE])
@@ -64,7 +64,7 @@ def places_of(layout: Layout, addresses: Ints) -> tuple[Ints, Ints]:
 
 
 def boxes_of(layout: Layout, addresses: Ints) -> Floats:
-    (levels, corners), window = places_of(layout, addresses), layout.window
+    (levels, corners), window = positions_of(layout, addresses), layout.window
     middles = corners + np.array([window.width, window.height]) / 2
     boxes = from_centres(middles, np.array([[window.box_width, window.box_height]]))
     return (boxes / layout.scales[levels, None]).astype(np.float32)
@@ -86,7 +86,7 @@ def _levels_at(layout: Layout, addresses: Ints) -> Ints:
     return starts.searchsorted(addresses, "right")
 
 
-def _room(layout: Layout) -> Ints:
+def _last_positions(layout: Layout) -> Ints:
     """The largest x and y of a window in each level."""
     return layout.rasters[:, [WIDTH, HEIGHT]] - (layout.window.width, layout.window.height)
 

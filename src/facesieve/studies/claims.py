@@ -41,18 +41,18 @@ class Estimate:
         low, high = np.quantile([statistic(rng.choice(items, len(items))) for _ in range(400)], (0.025, 0.975))
         return cls(float(statistic(items)), float(low), float(high))
 
-    def verdict(self, least: float = -math.inf, most: float = math.inf) -> str:
-        if least < self.low and self.high < most:
+    def verdict(self, above: float = -math.inf, below: float = math.inf) -> str:
+        if above < self.low and self.high < below:
             return HELD
-        return FAILED if self.high <= least or self.low >= most else INCONCLUSIVE
+        return FAILED if self.high <= above or self.low >= below else INCONCLUSIVE
 
     def __str__(self) -> str:
         return f"{self.value:.3g}" + (f" ({self.low:.3g} to {self.high:.3g})" if self.low < self.high else "")
 
 
-def claim(text: str, quantity: str, estimate: Estimate, least: float = -math.inf, most: float = math.inf) -> Claim:
-    limits = [f"over {least:g}"] * math.isfinite(least) + [f"under {most:g}"] * math.isfinite(most)
-    return Claim(text, estimate.verdict(least, most), f"{quantity}: {estimate}. Claimed: {' and '.join(limits)}.")
+def claim(text: str, quantity: str, estimate: Estimate, above: float = -math.inf, below: float = math.inf) -> Claim:
+    limits = [f"over {above:g}"] * math.isfinite(above) + [f"under {below:g}"] * math.isfinite(below)
+    return Claim(text, estimate.verdict(above, below), f"{quantity}: {estimate}. Claimed: {' and '.join(limits)}.")
 
 
 def all_of(verdicts: Iterable[str]) -> str:

@@ -11,9 +11,9 @@ from facesieve.progress import with_progress
 from facesieve.studies.lab import Lab
 
 
-def read_cmu(lab: Lab, *, drawn: bool = False, quick_share: int = 4) -> list[Example]:
-    """Without the images of drawn faces, unless `drawn`. A quick run has one image in `quick_share`."""
-    examples = read_set(lab.data, "test/cmu")[:: lab.size(1, quick_share)]
+def read_cmu(lab: Lab, *, drawn: bool = False, quick_step: int = 4) -> list[Example]:
+    """Without the images of drawn faces, unless `drawn`. A quick run has one image in `quick_step`."""
+    examples = read_set(lab.data, "test/cmu")[:: lab.size(1, quick_step)]
     return [example for example in examples if drawn or not example.tags.get("drawn")]
 
 

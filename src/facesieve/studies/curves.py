@@ -66,19 +66,19 @@ def roc_items(title: str, curves: Mapping[str, Curve], **columns: Sequence[objec
     return [Plot(title, "false positives per window", "faces found, %", series, "log"), Table(title, heads, rows)]
 
 
-def face_scores(pyramid: Pyramid, example: Example, measure: Measure, reach: int) -> list[dict[str, float]]:
-    """For each face, the best score within `reach` pixels and one level of its box."""
+def face_scores(pyramid: Pyramid, example: Example, measure: Measure, radius: int) -> list[dict[str, float]]:
+    """For each face, the best score within `radius` pixels and one level of its box."""
     factors = pyramid.layout.window.scale_step ** np.arange(-1, 2)[:, None]
     found = []
     for box in example.boxes[~example.ignored][:, None]:
-        near = windows_near(pyramid.layout, from_centres(centres(box), sizes(box) * factors), reach)
+        near = windows_near(pyramid.layout, from_centres(centres(box), sizes(box) * factors), radius)
         found.append({name: float(scores.max(initial=-1e6)) for name, scores in measure(pyramid, near).items()})
     return found
 
 
 def scan_curves(
     examples: Sequence[Example],
-    open_pyramid: Callable[[Example], Pyramid],
+    pyramid_of: Callable[[Example], Pyramid],
     measure: Measure,
     step: int,
     strips: int = 1,
@@ -87,8 +87,8 @@ def scan_curves(
     rng, faces = np.random.default_rng(0), []
     background: list[Mapping[str, Array]] = []
     for example in with_progress(examples, "scanning"):
-        pyramid = open_pyramid(example)
-        faces += face_scores(pyramid, example, measure, reach=2)
+        pyramid = pyramid_of(example)
+        faces += face_scores(pyramid, example, measure, radius=2)
         windows = windows_in_strip(pyramid.layout, step, int(rng.integers(strips)), strips)
         pieces = np.array_split(windows, len(windows) // 100_000 + 1)
         clear = [piece[is_background(boxes_of(pyramid.layout, piece), example)] for piece in pieces]

@@ -34,7 +34,7 @@ class Lab:
         return self.cache / f"{'-'.join(parts)}.pickle"
 
 
-def remembered(function: Callable[Concatenate[Lab, Arguments], Value]) -> Callable[Concatenate[Lab, Arguments], Value]:
+def cached(function: Callable[Concatenate[Lab, Arguments], Value]) -> Callable[Concatenate[Lab, Arguments], Value]:
     """Keep the result on disk, under the function's name and its plain, positional arguments."""
 
     @functools.wraps(function)

@@ -16,7 +16,7 @@ from facesieve.evaluation.report import Claim, Plot, Section, Table, write_html
 from facesieve.files import REPORT, FileKind, check_output, write_file
 from facesieve.studies import fasel, heisele
 from facesieve.studies.claims import RULE
-from facesieve.studies.lab import Lab, remembered
+from facesieve.studies.lab import Lab, cached
 
 STUDIES = {"heisele": heisele.STUDY, "fasel": fasel.STUDY}
 
@@ -58,7 +58,7 @@ def _check_reports(output: Path, name: str, overwrite: bool) -> None:
         check_output(output / f"{name}.{suffix}", kind, overwrite=overwrite)
 
 
-@remembered
+@cached
 def _section(lab: Lab, study: str, name: str) -> Section:
     return STUDIES[study].experiments[name].run(lab)
 

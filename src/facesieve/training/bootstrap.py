@@ -18,8 +18,8 @@ from facesieve.progress import Advance, steps
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.data.degradation import Degradation, degrade
-from facesieve.training.data.sampling import Places, Views, mine
-from facesieve.training.patches import Frame, Jitter, Patches, cut_patches
+from facesieve.training.data.sampling import Pyramids, Samples, mine
+from facesieve.training.patches import Jitter, Patches, PatchFormat, cut_patches
 
 log = logging.getLogger("facesieve.training")
 
@@ -27,9 +27,9 @@ log = logging.getLogger("facesieve.training")
 class Learner(Protocol):
     """Trains one stage. It must be picklable, for checkpoints."""
 
-    frame: Frame
+    patch_format: PatchFormat
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
         """Windows to learn from; a score is the logarithm of how much."""
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
@@ -47,8 +47,8 @@ class Schedule:
     rounds: int
     objects: int  # Patches in a round.
     background: int
-    object_changes: Augmentation
-    background_changes: Augmentation = field(default_factory=Augmentation)
+    object_augmentation: Augmentation
+    background_augmentation: Augmentation = field(default_factory=Augmentation)
     repeat_hard: bool = False  # Draw hard background several times, each changed differently.
     turned: float = 0.0  # The share of images mined sideways or upside down, for more background.
     later_background: int = 0  # For learners that keep their patches: later rounds bring only this many.
@@ -56,34 +56,38 @@ class Schedule:
 
 
 @dataclass(frozen=True)
-class Course:
+class TrainingSet:
     """What every stage of one detector is trained with."""
 
     examples: Sequence[Example]
-    objects: Places
+    objects: Samples
     window: Window
     min_size: float  # The smallest background to mine.
     seed: int = 0
     checkpoints: Path | None = None  # Pickles: use a folder that only you can write to.
-    mined_share: float = 1.0  # Of the images, in each round.
+    mined_fraction: float = 1.0  # Of the images, in each round.
     advance: Advance | None = None  # Told of each round, if the caller shows the progress.
 
 
 SomeLearner = TypeVar("SomeLearner", bound=Learner)
 
 
-def bootstrap(name: str, learner: SomeLearner, schedule: Schedule, course: Course) -> SomeLearner:
+def bootstrap(name: str, learner: SomeLearner, schedule: Schedule, training_set: TrainingSet) -> SomeLearner:
     """Train `learner`, going on from a checkpoint of the same run if there is one, and return it."""
-    if schedule.objects and not len(course.objects):
+    if schedule.objects and not len(training_set.objects):
         raise DataError("the data set has no boxes to learn from")
-    checkpoint = _checkpoint_path(name, learner, schedule, course)
+    checkpoint = _checkpoint_path(name, learner, schedule, training_set)
     done = 0
     if checkpoint and checkpoint.exists():
         done, learner = pickle.loads(checkpoint.read_bytes())
-    with contextlib.nullcontext(course.advance) if course.advance else steps(name, schedule.rounds - done) as advance:
+    with (
+        contextlib.nullcontext(training_set.advance)
+        if training_set.advance
+        else steps(name, schedule.rounds - done) as advance
+    ):
         for index in range(done, schedule.rounds):
-            rng = np.random.default_rng([course.seed, zlib.crc32(name.encode()), index])
-            objects, background = _sample(learner, schedule, course, index, rng)
+            rng = np.random.default_rng([training_set.seed, zlib.crc32(name.encode()), index])
+            objects, background = _sample(learner, schedule, training_set, index, rng)
             if not len(background.pixels) and not index:
                 raise DataError(
                     "there is no background to learn from: add fully labelled images, or some without objects"
@@ -99,38 +103,50 @@ def bootstrap(name: str, learner: SomeLearner, schedule: Schedule, course: Cours
 
 
 def _sample(
-    learner: Learner, schedule: Schedule, course: Course, index: int, rng: np.random.Generator
+    learner: Learner, schedule: Schedule, training_set: TrainingSet, index: int, rng: np.random.Generator
 ) -> tuple[Patches, Patches]:
-    count, frame = len(course.examples), learner.frame
+    count, patch_format = len(training_set.examples), learner.patch_format
     # A new ladder of scales in each round gives new windows.
-    min_size = course.min_size * course.window.scale_step ** rng.random()
+    min_size = training_set.min_size * training_set.window.scale_step ** rng.random()
     turns = rng.integers(1, 4, count) * (rng.random(count) < schedule.turned)
-    views = Views(course.examples, course.window, min_size, turns)
+    pyramids = Pyramids(training_set.examples, training_set.window, min_size, turns)
     only_background = index > 0 and schedule.later_background > 0
     limit = schedule.later_background if only_background else schedule.background
-    minable = [number for number, example in enumerate(course.examples) if example.exhaustive]
-    if course.mined_share < 1:
-        minable = sorted(rng.permutation(minable)[: int(course.mined_share * len(minable)) + 1])
-    mined = mine(views, minable, lambda pyramid: learner.suspects(pyramid, rng), limit, rng)
+    minable = [number for number, example in enumerate(training_set.examples) if example.exhaustive]
+    if training_set.mined_fraction < 1:
+        minable = sorted(rng.permutation(minable)[: int(training_set.mined_fraction * len(minable)) + 1])
+    mined = mine(pyramids, minable, lambda pyramid: learner.hard_negatives(pyramid, rng), limit, rng)
     if schedule.repeat_hard and len(mined):
         mined = mined.draw(limit, rng)
-    background = cut_patches(views, mined, frame, schedule.background_changes.jitter, rng, turned=True)
-    drawn = course.objects.draw(0 if only_background else schedule.objects, rng)
-    objects = cut_patches(views, drawn, frame, schedule.object_changes.jitter, rng)
+    background = cut_patches(pyramids, mined, patch_format, schedule.background_augmentation.jitter, rng, turned=True)
+    drawn = training_set.objects.draw(0 if only_background else schedule.objects, rng)
+    objects = cut_patches(pyramids, drawn, patch_format, schedule.object_augmentation.jitter, rng)
     if schedule.overturned:
-        wrong = course.objects.draw(schedule.overturned, rng)
+        wrong = training_set.objects.draw(schedule.overturned, rng)
         wrong = replace(wrong, rolls=wrong.rolls + np.radians(rng.uniform(80, 280, len(wrong))))
-        background = Patches.join(background, cut_patches(views, wrong, frame, schedule.background_changes.jitter, rng))
+        background = Patches.join(
+            background, cut_patches(pyramids, wrong, patch_format, schedule.background_augmentation.jitter, rng)
+        )
     if len(mined):
-        for patches, changes in ((objects, schedule.object_changes), (background, schedule.background_changes)):
-            degrade(patches, frame, changes.degradation, background.pixels, rng)
+        for patches, changes in (
+            (objects, schedule.object_augmentation),
+            (background, schedule.background_augmentation),
+        ):
+            degrade(patches, patch_format, changes.degradation, background.pixels, rng)
     return objects, background
 
 
-def _checkpoint_path(name: str, learner: Learner, schedule: Schedule, course: Course) -> Path | None:
+def _checkpoint_path(name: str, learner: Learner, schedule: Schedule, training_set: TrainingSet) -> Path | None:
     """Named by the run's settings and labels, so that another run never resumes it."""
-    if course.checkpoints is None:
+    if training_set.checkpoints is None:
         return None
-    settings = learner, schedule, course.window, course.min_size, course.seed, len(course.examples)
-    labels = course.objects.boxes.tobytes() + course.objects.weights.tobytes()
-    return course.checkpoints / f"{name}-{zlib.crc32(repr(settings).encode() + labels):08x}.pickle"
+    settings = (
+        learner,
+        schedule,
+        training_set.window,
+        training_set.min_size,
+        training_set.seed,
+        len(training_set.examples),
+    )
+    labels = training_set.objects.boxes.tobytes() + training_set.objects.weights.tobytes()
+    return training_set.checkpoints / f"{name}-{zlib.crc32(repr(settings).encode() + labels):08x}.pickle"

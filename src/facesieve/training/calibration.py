@@ -12,7 +12,7 @@ from facesieve.datasets.example import Example
 from facesieve.detector import Detector
 from facesieve.evaluation.matching import match
 
-_GENTLE = 0.02  # A slope at which no score saturates a float32 confidence.
+_PROBE_SLOPE = 0.02  # A slope at which no score saturates a float32 confidence.
 
 
 def calibrate(detector: Detector, examples: Sequence[Example]) -> Detector:
@@ -21,12 +21,12 @@ def calibrate(detector: Detector, examples: Sequence[Example]) -> Detector:
     Its present slope and offset are the prior, which decides where the examples are few or all easy.
     """
     slope, offset = detector.confidence_slope, detector.confidence_offset
-    probe = replace(detector, confidence_slope=_GENTLE * slope, confidence_offset=_GENTLE * offset)
+    probe = replace(detector, confidence_slope=_PROBE_SLOPE * slope, confidence_offset=_PROBE_SLOPE * offset)
     judged = [example for example in examples if example.exhaustive or not example.ignored.all()]
     matches = match(judged, [probe.detect(example.image, threshold=0) for example in judged])
     # In a partly labelled image, a detection without a box may well be right.
     known = matches.hits | np.array([example.exhaustive for example in judged], bool)[matches.images]
-    gain, shift = fit_confidence(logit(matches.confidence[known]) / _GENTLE, matches.hits[known])
+    gain, shift = fit_confidence(logit(matches.confidence[known]) / _PROBE_SLOPE, matches.hits[known])
     return replace(detector, confidence_slope=round(gain * slope, 4), confidence_offset=round(gain * offset + shift, 4))
 
 

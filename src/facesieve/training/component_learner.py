@@ -12,10 +12,10 @@ from facesieve.features.gray import EqualisedGray
 from facesieve.features.masks import full_mask
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
-from facesieve.training.data.mosaic import Mosaic, mosaic_frame
+from facesieve.training.data.mosaic import Mosaic, mosaic_format
 from facesieve.training.learners import SVM, Classifier
 from facesieve.training.patches import Patches
-from facesieve.training.window_learner import Search, fit_patches, labelled
+from facesieve.training.window_learner import Mining, fit_patches, labelled
 
 _DEVIATIONS = 2  # A search region reaches this far from the part's mean place.
 
@@ -52,8 +52,8 @@ def grid_parts(window: Window) -> tuple[PartPlan, ...]:
     """Sixteen cells, row by row. In 19x19 they are 5x5, and the middle ones share a row and a column."""
     width, height = -(-window.width // 4), -(-window.height // 4)
     xs, ys = (np.rint(np.linspace(0, room, 4)) - room / 2 for room in (window.width - width, window.height - height))
-    places = [(float(x), float(y)) for y in ys for x in xs]
-    return tuple(gray_part(f"cell_{number}", width, height, (), *place) for number, place in enumerate(places, 1))
+    positions = [(float(x), float(y)) for y in ys for x in xs]
+    return tuple(gray_part(f"cell_{number}", width, height, (), *place) for number, place in enumerate(positions, 1))
 
 
 @dataclass
@@ -66,17 +66,17 @@ class ComponentLearner:
     part_classifier: Classifier = field(default_factory=lambda: SVM(C=0.05, origin=0.4))
     top_classifier: Classifier = field(default_factory=lambda: SVM("linear"))
     positions: bool = False
-    search: Search = field(default_factory=Search)
+    mining: Mining = field(default_factory=Mining)
     stage: Components | None = field(default=None, init=False)
     part_errors: list[float] = field(default_factory=list, init=False)  # On their training sets.
 
     def __post_init__(self) -> None:
-        self.frame = mosaic_frame(self.window)
+        self.patch_format = mosaic_format(self.window)
         self._objects: list[Patches] = []
         self._background: list[Bytes] = []
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
-        return self.search.suspects(self.stage, pyramid, rng)
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        return self.mining.hard_negatives(self.stage, pyramid, rng)
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         self._objects += [objects] * bool(len(objects.pixels))
@@ -103,11 +103,11 @@ class ComponentLearner:
         return Components(parts, clone(self.top_classifier).fit(inputs, is_object).scorer_, positions)
 
     def _fit_part(self, plan: PartPlan, mosaic: Mosaic, keypoints: Array, is_object: Array, used: Array) -> Component:
-        step, middle = self.window.scale_step, np.array([self.frame.width, self.frame.height]) / 2
+        step, middle = self.window.scale_step, np.array([self.patch_format.width, self.patch_format.height]) / 2
         anchors = keypoints[:, plan.keypoints].mean(1) if plan.keypoints else np.tile(middle, (len(keypoints), 1))
-        places = anchors + step * np.array([plan.x, plan.y])
+        positions = anchors + step * np.array([plan.x, plan.y])
         # The background is cut where the part would be.
-        pieces = mosaic.cut(np.resize(places, (len(is_object), 2)), *plan.features.shape[::-1])
+        pieces = mosaic.cut(np.resize(positions, (len(is_object), 2)), *plan.features.shape[::-1])
         classifier = fit_patches(
             plan.features,
             clone(plan.classifier or self.part_classifier),
@@ -115,6 +115,6 @@ class ComponentLearner:
             pieces[used & ~is_object],
         )
         self.part_errors.append(float(((classifier.decision_function(pieces[used]) > 0) != is_object[used]).mean()))
-        x, y = ((places.mean(0) - middle) / step).tolist()
-        reach_x, reach_y = np.rint(_DEVIATIONS * places.std(0) / step).clip(1, 8).astype(int).tolist()
-        return Component(plan.name, classifier, x, y, reach_x, reach_y)
+        x, y = ((positions.mean(0) - middle) / step).tolist()
+        radius_x, radius_y = np.rint(_DEVIATIONS * positions.std(0) / step).clip(1, 8).astype(int).tolist()
+        return Component(plan.name, classifier, x, y, radius_x, radius_y)

@@ -7,15 +7,15 @@ from facesieve.classifiers.window_stage import WindowStage
 from facesieve.features.gray import LogisticGray
 from facesieve.features.masks import oval_mask
 from facesieve.scan.clustering import ClusterMerge
-from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
 from facesieve.training.learners import AdaBoost, Bagging, BandPass, Classifier, Ridge, SNoW, rowley_regions
 from facesieve.training.patches import Jitter
-from facesieve.training.window_learner import Search, VotingLearner, WindowLearner
+from facesieve.training.window_learner import Mining, VotingLearner, WindowLearner
 
 JITTER = Jitter(shift=0.2 / 27, scale=0.04, roll=2)
 """Cut off at 2.5 deviations, this is half a pixel, 10% and 5 degrees."""
 
-MERGE = ClusterMerge(reach=0.12, scale_ratio=1.5, min_count=2, count_weight=0.2)
+MERGE = ClusterMerge(max_distance=0.12, scale_ratio=1.5, min_count=2, count_weight=0.2)
 
 # The paper gives none of these; they are chosen on the study's validation split.
 LEARNERS: dict[str, Classifier] = {
@@ -33,7 +33,7 @@ class Sizes:
     background: int = 20_000
     first_background: int = 8000  # For Bootstrap,
     later_background: int = 2000  # which adds up to this many a round,
-    share: float = 0.002  # from a random share of the windows.
+    window_fraction: float = 0.002  # from a random share of the windows.
 
 
 @dataclass(frozen=True)
@@ -51,10 +51,13 @@ class Condition:
     def rounds(self) -> int:
         return 1 if not self.bootstrap else LOCAL_MEMBERS if self.local else BOOTSTRAP_ROUNDS
 
-    def train(self, course: Course, sizes: Sizes, jitter: Jitter = JITTER) -> WindowStage:
+    def train(self, training_set: TrainingSet, sizes: Sizes, jitter: Jitter = JITTER) -> WindowStage:
         """Conditions of one course and size start from the same patches."""
-        window, classifier = course.window, LEARNERS[self.learner]
-        features, search = LogisticGray(oval_mask(window.width, window.height)), Search(sizes.share, climb=1)
+        window, classifier = training_set.window, LEARNERS[self.learner]
+        features, mining = (
+            LogisticGray(oval_mask(window.width, window.height)),
+            Mining(sizes.window_fraction, local_search_radius=1),
+        )
         regions = rowley_regions(window.width, window.height) if self.local else None
         members = LOCAL_MEMBERS if self.local else GLOBAL_MEMBERS
         schedule = Schedule(
@@ -68,13 +71,13 @@ class Condition:
             schedule = replace(schedule, background=sizes.first_background, later_background=sizes.later_background)
         learner: WindowLearner
         if self.bootstrap and self.ensemble:
-            learner = VotingLearner(window, features, classifier, search, regions=regions)
+            learner = VotingLearner(window, features, classifier, mining, regions=regions)
         elif self.ensemble:
             kind = Bagging if self.ensemble == "Bagging" else AdaBoost
-            learner = WindowLearner(window, features, kind(classifier, members, regions, course.seed), search)
+            learner = WindowLearner(window, features, kind(classifier, members, regions, training_set.seed), mining)
         else:
-            learner = WindowLearner(window, features, classifier, search)
-        return bootstrap("condition", learner, schedule, course).stages[-1]
+            learner = WindowLearner(window, features, classifier, mining)
+        return bootstrap("condition", learner, schedule, training_set).stages[-1]
 
 
 CONDITIONS = {

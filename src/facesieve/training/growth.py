@@ -9,11 +9,11 @@ from sklearn.base import clone
 from facesieve.arrays import Array, Bytes
 from facesieve.features.gray import EqualisedGray
 from facesieve.features.masks import full_mask
-from facesieve.training.bootstrap import Course
+from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.component_learner import PartPlan, gray_part
-from facesieve.training.data.sampling import Views
+from facesieve.training.data.sampling import Pyramids
 from facesieve.training.learners import SVM
-from facesieve.training.patches import Frame, Jitter, cut_patches, random_background
+from facesieve.training.patches import Jitter, PatchFormat, cut_patches, random_background
 from facesieve.training.window_learner import fit_patches
 
 _SVM = SVM(C=30, origin=0.5)  # The bound is for a hard margin, which a large C comes near.
@@ -85,14 +85,16 @@ def _cut(patches: Bytes, seeds: Array, extent: Extent) -> Bytes:
     return patches[np.arange(count)[:, None, None], rows[:, :, None], columns[:, None]]
 
 
-def grow_parts(course: Course, jitter: Jitter, count: int = 600, most: int = 6) -> tuple[PartPlan, ...]:
-    """A part for each keypoint, or for `most` that lie far apart, at the resolution of the course's window."""
-    rng, window = np.random.default_rng(course.seed), course.window
-    frame = Frame(window.width, window.height, window.box_height)
-    objects = cut_patches(Views.plain(course.examples, window), course.objects.draw(count, rng), frame, jitter, rng)
-    background = random_background(course.examples, window, count, rng, share=0.05)
+def grow_parts(training_set: TrainingSet, jitter: Jitter, count: int = 600, max_parts: int = 6) -> tuple[PartPlan, ...]:
+    """A part for each keypoint, or for `max_parts` that lie far apart, at the resolution of the course's window."""
+    rng, window = np.random.default_rng(training_set.seed), training_set.window
+    patch_format = PatchFormat(window.width, window.height, window.box_height)
+    objects = cut_patches(
+        Pyramids.plain(training_set.examples, window), training_set.objects.draw(count, rng), patch_format, jitter, rng
+    )
+    background = random_background(training_set.examples, window, count, rng, window_fraction=0.05)
     usual, chosen = objects.keypoints.mean(0), [0]
-    while len(chosen) < min(most, len(usual)):
+    while len(chosen) < min(max_parts, len(usual)):
         distances = np.linalg.norm(usual[:, None] - usual[chosen], axis=2).min(1)
         distances[chosen] = -1
         chosen.append(int(distances.argmax()))

@@ -12,11 +12,11 @@ from facesieve.datasets.example import Example
 from facesieve.geometry import centres, from_centres, sizes, with_aspect
 from facesieve.kernels.compiler import kernel
 from facesieve.scan.pyramid import HEIGHT, OFFSET, STRIDE, WIDTH, Window, level_for
-from facesieve.training.data.sampling import Places, Views, mine, random_windows
+from facesieve.training.data.sampling import Pyramids, Samples, mine, random_windows
 
 
 @dataclass(frozen=True)
-class Frame:
+class PatchFormat:
     """The size of a patch, and the height of the box centred in it, in pixels."""
 
     width: int
@@ -55,46 +55,54 @@ class Patches:
         pieces = (vars(replace(p, keypoints=p.keypoints[:, :0])).values() for p in (first, second))
         return cls(*map(np.concatenate, zip(*pieces, strict=True)))
 
-    def targets(self, frame: Frame) -> Array:
+    def targets(self, patch_format: PatchFormat) -> Array:
         """What a refiner should output for each patch."""
-        candidate = from_centres(np.array([[frame.width, frame.height]]) / 2, np.full((1, 2), frame.box_height))
+        candidate = from_centres(
+            np.array([[patch_format.width, patch_format.height]]) / 2, np.full((1, 2), patch_format.box_height)
+        )
         return encode_targets(candidate.repeat(len(self.boxes), axis=0), self.boxes, self.keypoints)
 
 
 def cut_patches(
-    views: Views, places: Places, frame: Frame, jitter: Jitter, rng: np.random.Generator, *, turned: bool = False
+    pyramids: Pyramids,
+    samples: Samples,
+    patch_format: PatchFormat,
+    jitter: Jitter,
+    rng: np.random.Generator,
+    *,
+    turned: bool = False,
 ) -> Patches:
     """One patch for each place. Each image is read once."""
-    count, extents = len(places), sizes(places.boxes)
+    count, extents = len(samples), sizes(samples.boxes)
 
     def noise(deviation: float, *shape: int) -> Array:
         return deviation * rng.standard_normal((count, *shape)).clip(-2.5, 2.5)
 
-    framed = sizes(with_aspect(places.boxes, frame.aspect)) if frame.aspect else extents
-    middles = centres(places.boxes) + framed[:, 1:] * noise(jitter.shift, 2)
-    detail = framed[:, 1] / frame.box_height * np.exp(noise(jitter.scale))
+    framed = sizes(with_aspect(samples.boxes, patch_format.aspect)) if patch_format.aspect else extents
+    middles = centres(samples.boxes) + framed[:, 1:] * noise(jitter.shift, 2)
+    detail = framed[:, 1] / patch_format.box_height * np.exp(noise(jitter.scale))
     steps = np.column_stack([detail * np.exp(noise(jitter.stretch)), detail])
     is_far, far = rng.random(count) < jitter.far_roll, rng.uniform(-jitter.far_limit, jitter.far_limit, count)
     tilt = np.radians(np.where(is_far, far, noise(jitter.roll)))
-    roll = tilt + places.rolls
+    roll = tilt + samples.rolls
     mirrored = (rng.random(count) < 0.5) & (jitter.mirror is not None)
     rotations = np.array([[np.cos(roll), -np.sin(roll)], [np.sin(roll), np.cos(roll)]]).transpose(2, 0, 1)
     to_image = rotations * (steps * np.where(mirrored[:, None], (-1, 1), 1))[:, None]
-    edges = _random_edges(places.boxes, jitter.border, rng)
+    edges = _random_edges(samples.boxes, jitter.border, rng)
     mounts = np.full(count, -1.0)
     if jitter.mounted:  # Black and white are the commonest.
         mounts = np.where(rng.random(count) < jitter.mounted, rng.uniform(-90, 345, count).clip(0, 255), mounts)
 
-    pixels = np.empty((count, frame.height, frame.width), np.uint8)
-    order = np.argsort(places.images, kind="stable")
-    images, starts = np.unique(places.images[order], return_index=True)
+    pixels = np.empty((count, patch_format.height, patch_format.width), np.uint8)
+    order = np.argsort(samples.images, kind="stable")
+    images, starts = np.unique(samples.images[order], return_index=True)
     geometry = np.column_stack([middles, to_image.reshape(count, 4), detail, edges, mounts])
     for image, members in zip(images, np.split(order, starts[1:]), strict=False):
-        _, pyramid = views.open(image, turned=turned)
+        _, pyramid = pyramids.open(image, turned=turned)
         _warp(pyramid.pixels, pyramid.layout.rasters, pyramid.layout.scales, geometry, jitter.reflect, members, pixels)
 
-    points = np.concatenate([centres(places.boxes)[:, None], places.keypoints], axis=1) - middles[:, None]
-    points = points @ np.linalg.inv(to_image).transpose(0, 2, 1) + (frame.width / 2, frame.height / 2)
+    points = np.concatenate([centres(samples.boxes)[:, None], samples.keypoints], axis=1) - middles[:, None]
+    points = points @ np.linalg.inv(to_image).transpose(0, 2, 1) + (patch_format.width / 2, patch_format.height / 2)
     keypoints = points[:, 1:]
     if jitter.mirror and keypoints.size:
         keypoints[mirrored] = keypoints[mirrored][:, jitter.mirror]
@@ -145,18 +153,20 @@ def _warp(
 
 
 def cut_windows(
-    examples: Sequence[Example], places: Places, window: Window, jitter: Jitter, rng: np.random.Generator
+    examples: Sequence[Example], samples: Samples, window: Window, jitter: Jitter, rng: np.random.Generator
 ) -> Bytes:
     """The pixels of one window for each place."""
-    views = Views.plain(examples, window)
-    return cut_patches(views, places, Frame(window.width, window.height, window.box_height), jitter, rng).pixels
+    pyramids = Pyramids.plain(examples, window)
+    return cut_patches(
+        pyramids, samples, PatchFormat(window.width, window.height, window.box_height), jitter, rng
+    ).pixels
 
 
 def random_background(
-    examples: Sequence[Example], window: Window, count: int, rng: np.random.Generator, share: float = 0.002
+    examples: Sequence[Example], window: Window, count: int, rng: np.random.Generator, window_fraction: float = 0.002
 ) -> Bytes:
     """Up to `count` random windows that show no object, from the images that are safe to mine."""
-    views = Views.plain(examples, window)
+    pyramids = Pyramids.plain(examples, window)
     minable = [number for number, example in enumerate(examples) if example.exhaustive]
-    places = mine(views, minable, lambda pyramid: random_windows(pyramid, share, rng), count, rng)
-    return cut_windows(examples, places, window, Jitter(), rng)
+    samples = mine(pyramids, minable, lambda pyramid: random_windows(pyramid, window_fraction, rng), count, rng)
+    return cut_windows(examples, samples, window, Jitter(), rng)

@@ -50,9 +50,9 @@ def select_terms(svm: SVM, features: Floats, count: int, ranking: Literal["plain
     coefficients = np.column_stack([form.matrix, form.weights])[first, second]
     if ranking == "plain":
         # In the kernel's space, a product of two different factors carries a square root of 2.
-        merit = coefficients / np.where(first == second, 1, np.sqrt(2))
+        importance = coefficients / np.where(first == second, 1, np.sqrt(2))
     else:
         vectors = np.column_stack([features[svm.support_], np.ones(len(svm.support_))])
-        merit = coefficients * ((vectors.T * np.sign(svm.dual_coef_)) @ vectors)[first, second]
-    kept = np.argsort(-np.abs(merit), kind="stable")[:count]
+        importance = coefficients * ((vectors.T * np.sign(svm.dual_coef_)) @ vectors)[first, second]
+    kept = np.argsort(-np.abs(importance), kind="stable")[:count]
     return Terms(form.inputs, np.column_stack([first, second])[kept].astype(np.uint16), coefficients[kept], form.bias)

@@ -20,17 +20,17 @@ from facesieve.errors import DataError, OptionError
 from facesieve.evaluation.matching import match
 from facesieve.images import ImageLike, read_gray
 from facesieve.progress import Advance, steps
-from facesieve.training.bootstrap import Course
+from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.calibration import calibrate
-from facesieve.training.data.sampling import Places, objects_of
+from facesieve.training.data.sampling import Samples, objects_of
 from facesieve.training.recipes.custom import RECIPES, SIEVE_ROUNDS, Job, Recipe, train_sieve
 from facesieve.training.recipes.planning import Plan, plan, split_by_shape
 from facesieve.training.stages.sieve_threshold import sieve_thresholds
 
 log = logging.getLogger("facesieve.training")
 
-_HELD_BACK, _MOST_HELD_BACK = 0.25, 150
-_DECODED_PIXELS = 400_000_000  # Up to this many stay in memory.
+_HELD_BACK_FRACTION, _MAX_HELD_BACK_IMAGES = 0.25, 150
+_MAX_DECODED_PIXELS = 400_000_000  # Up to this many stay in memory.
 _MINED_PIXELS = 250_000_000  # A round searches about this many.
 
 
@@ -73,7 +73,7 @@ def train(
     objects, rng = objects_of(examples), np.random.default_rng(seed)
     if not len(objects):
         raise DataError("there are no usable boxes to learn from")
-    if sum(_pixels(example) for example in examples) <= _DECODED_PIXELS:
+    if sum(_pixels(example) for example in examples) <= _MAX_DECODED_PIXELS:
         examples = [replace(example, image=example.gray()) for example in examples]
     groups = [objects[members] for members in split_by_shape(objects)]
     shapes = [(group, plan(examples, group, mirror, rng)) for group in groups]
@@ -129,45 +129,48 @@ def _pixels(example: Example) -> int:
     return example.tags["width"] * example.tags["height"]
 
 
-def _hold_back(examples: Sequence[Example], groups: Sequence[Places], rng: np.random.Generator) -> Mask:
+def _hold_back(examples: Sequence[Example], groups: Sequence[Samples], rng: np.random.Generator) -> Mask:
     """Some of the images with objects, and as large a share of the others. Every shape keeps most of its own."""
     held = np.zeros(len(examples), bool)
     with_objects = np.unique(np.concatenate([group.images for group in groups]))
-    share = min(_HELD_BACK, _MOST_HELD_BACK / len(with_objects))
+    fraction = min(_HELD_BACK_FRACTION, _MAX_HELD_BACK_IMAGES / len(with_objects))
     for image in rng.permutation(with_objects):
-        if held.sum() < math.ceil(share * len(with_objects)):
+        if held.sum() < math.ceil(fraction * len(with_objects)):
             held[image] = True
             held[image] = all(held[group.images].mean() <= 0.5 for group in groups)
     others = rng.permutation(np.setdiff1d(np.arange(len(examples)), with_objects))
-    held[others[: int(share * len(others))]] = held.any()
+    held[others[: int(fraction * len(others))]] = held.any()
     return held
 
 
 def _fit(
     examples: Sequence[Example],
     used: Mask,
-    shapes: Sequence[tuple[Places, Plan]],
+    shapes: Sequence[tuple[Samples, Plan]],
     recipe: Recipe,
     seed: int,
     advance: Advance,
 ) -> Detector:
     examples = [replace(e, exhaustive=e.exhaustive and is_used) for e, is_used in zip(examples, used, strict=True)]
-    share = min(_MINED_PIXELS / max(sum(_pixels(e) for e in examples if e.exhaustive), 1), 1)
+    fraction = min(_MINED_PIXELS / max(sum(_pixels(e) for e in examples if e.exhaustive), 1), 1)
     detectors = []
     for group, chosen in shapes:
         objects = group[used[group.images]]
         if chosen.any_angle:
             turns = [replace(objects, rolls=objects.rolls + quarter * np.pi / 2) for quarter in range(4)]
-            objects = Places.join(turns)
+            objects = Samples.join(turns)
         # Smaller than the search will go: more background, and parts of the objects among it.
-        course = Course(examples, objects, chosen.window, 0.7 * chosen.min_size, seed, None, share, advance)
-        job = Job(course, chosen)
+        training_set = TrainingSet(
+            examples, objects, chosen.window, 0.7 * chosen.min_size, seed, None, fraction, advance
+        )
+        job = Job(training_set, chosen)
         sieve = train_sieve(job)
-        lenient = sieve_thresholds(sieve, job.framed(), chosen.min_size)
-        stages = recipe.train(job, sieve, lenient[-1])
+        sieve_thresholds_by_effort = sieve_thresholds(sieve, job.framed(), chosen.min_size)
+        stages = recipe.train(job, sieve, sieve_thresholds_by_effort[-1])
         # What a stage carries over from the sieve's threshold is no evidence, so it raises the bars.
         carried = np.outer(
-            lenient, np.cumprod([1, *(s.previous_score_weight if isinstance(s, Refiner) else 0 for s in stages)])
+            sieve_thresholds_by_effort,
+            np.cumprod([1, *(s.previous_score_weight if isinstance(s, Refiner) else 0 for s in stages)]),
         )
         thresholds = (carried + (0, *recipe.thresholds)).astype(np.float32)
         prior = recipe.unit, -recipe.unit * (recipe.boundary + float(carried[1, -1]))

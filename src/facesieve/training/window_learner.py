@@ -17,33 +17,33 @@ from facesieve.scan.windows import boxes_of, windows_near
 from facesieve.training.data.sampling import random_windows
 from facesieve.training.learners.base import Classifier
 from facesieve.training.learners.ensembles import Selection
-from facesieve.training.patches import Frame, Patches
+from facesieve.training.patches import Patches, PatchFormat
 
 
 @dataclass(frozen=True)
-class Search:
+class Mining:
     """Where a round looks for false positives. Scanning every window would take too long."""
 
-    share: float = 0.01  # Of all windows, at random.
-    front: tuple[Stage, ...] = ()  # Stages whose candidates are searched too,
+    window_fraction: float = 0.01  # Of all windows, at random.
+    earlier_stages: tuple[Stage, ...] = ()  # Stages whose candidates are searched too,
     thresholds: tuple[float, ...] = ()  # and their thresholds.
     threshold: float = 0.0  # The score from which a window counts as a false positive.
-    greed: float = 0.0  # How much a higher score raises its chance of being drawn; 0 for not at all.
-    climb: int = 0  # Pixels around each find to search for a worse one.
+    hardness_weight: float = 0.0  # How much a higher score raises its chance of being drawn; 0 for not at all.
+    local_search_radius: int = 0  # Pixels around each find to search for a worse one.
 
-    def suspects(self, stage: GridStage | None, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+    def hard_negatives(self, stage: GridStage | None, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
         layout = pyramid.layout
-        addresses = windows_near(layout, random_windows(pyramid, self.share if stage else 0.002, rng).boxes)
+        addresses = windows_near(layout, random_windows(pyramid, self.window_fraction if stage else 0.002, rng).boxes)
         if stage is None:
             return Candidates.of(boxes_of(layout, addresses), 0)
-        if self.front:
-            proposed = run_stages(self.front, self.thresholds, pyramid)
-            addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.reach))
+        if self.earlier_stages:
+            proposed = run_stages(self.earlier_stages, self.thresholds, pyramid)
+            addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.search_radius))
         found = stage.passing(pyramid, addresses, self.threshold)
-        if self.climb:
-            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.climb), self.threshold)
+        if self.local_search_radius:
+            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.local_search_radius), self.threshold)
         found = OverlapMerge(0.7).merge(found)
-        return Candidates.of(found.boxes, self.greed * found.scores)
+        return Candidates.of(found.boxes, self.hardness_weight * found.scores)
 
 
 @dataclass
@@ -53,25 +53,25 @@ class WindowLearner:
     window: Window
     features: Features
     classifier: Classifier
-    search: Search = field(default_factory=Search)
-    reach: int = 0
+    mining: Mining = field(default_factory=Mining)
+    search_radius: int = 0
     given_objects: Bytes | None = None  # Ready-made patches, beside those that the schedule cuts.
     stages: list[WindowStage] = field(default_factory=list, init=False)  # The result of each round.
 
     def __post_init__(self) -> None:
-        self.frame = Frame(self.window.width, self.window.height, self.window.box_height)
+        self.patch_format = PatchFormat(self.window.width, self.window.height, self.window.box_height)
         none = np.empty((0, self.window.height, self.window.width), np.uint8)
         self.objects, self.background = none if self.given_objects is None else self.given_objects, none
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
-        return self.search.suspects(self.stages[-1] if self.stages else None, pyramid, rng)
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        return self.mining.hard_negatives(self.stages[-1] if self.stages else None, pyramid, rng)
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         self.objects = np.concatenate([self.objects, objects.pixels])
         self.background = np.concatenate([self.background, background.pixels])
         patches, is_object = labelled(self.objects, self.background)
         scorer = self.learn(self.features.transform(patches), is_object)
-        self.stages.append(WindowStage(PatchClassifier(self.features, scorer), reach=self.reach))
+        self.stages.append(WindowStage(PatchClassifier(self.features, scorer), search_radius=self.search_radius))
         return f"{len(self.objects):,} objects, {len(self.background):,} negatives"
 
     def learn(self, features: Floats, is_object: Mask) -> Scorer:

@@ -77,12 +77,12 @@ class Heads:
         return [self._render_one(studio or Studio(), rng) for _ in range(count)]
 
     def _render_one(self, studio: Studio, rng: np.random.Generator) -> Example:
-        pair, share = (rng.choice(len(self._shapes), 2, replace=len(self._shapes) < 2), np.float32(rng.random()))
-        vertices = share * self._shapes[pair[0]] + (1 - share) * self._shapes[pair[1]]
+        pair, weight = (rng.choice(len(self._shapes), 2, replace=len(self._shapes) < 2), np.float32(rng.random()))
+        vertices = weight * self._shapes[pair[0]] + (1 - weight) * self._shapes[pair[1]]
         if self._albedo is None:
             albedo = self._painter.paint(rng, varied=studio.varied)
         else:
-            albedo = (share * self._albedo[pair[0]] + (1 - share) * self._albedo[pair[1]]).astype(np.float32)
+            albedo = (weight * self._albedo[pair[0]] + (1 - weight) * self._albedo[pair[1]]).astype(np.float32)
         neutral = self._keypoints(vertices)
         eyes, mouth = neutral[:2].mean(0), neutral[3:].mean(0)
         box_height = np.linalg.norm(eyes - mouth) / _EYES_TO_MOUTH

@@ -24,13 +24,13 @@ def run(lab: Lab) -> Section:
 
     claims: list[Item] = [claim(text, "Points of error saved", saved(*pairs), 0) for text, pairs in _FINDINGS.items()]
     each = "; ".join(f"{a} over {b}: {saved((a, b))}" for a, b in _BOOSTING)
-    always = all_of(saved(pair).verdict(least=0) for pair in _BOOSTING)
+    always = all_of(saved(pair).verdict(above=0) for pair in _BOOSTING)
     claims.append(
         Claim("AdaBoost always beats bagging", always, f"Points of error saved by {each}. Claimed: all over 0.")
     )
-    claims.append(claim("Condition 1 collapses", "Percent error", Estimate.mean_of(errors(lab, 1)), least=25))
+    claims.append(claim("Condition 1 collapses", "Percent error", Estimate.mean_of(errors(lab, 1)), above=25))
     rows = [
-        (text.partition(":")[0], f"{a} over {b}", str(saved((a, b))), saved((a, b)).verdict(least=0))
+        (text.partition(":")[0], f"{a} over {b}", str(saved((a, b))), saved((a, b)).verdict(above=0))
         for text, pairs in _FINDINGS.items()
         for a, b in pairs
         if len(pairs) > 1

@@ -10,7 +10,7 @@ from facesieve.evaluation.report import Section, Table
 from facesieve.loading import load
 from facesieve.studies.cmu import detect_all, read_cmu
 from facesieve.studies.fasel.trials import WINDOW, trial
-from facesieve.studies.lab import Lab, remembered
+from facesieve.studies.lab import Lab, cached
 from facesieve.training.conditions import CONDITIONS, MERGE
 
 
@@ -39,7 +39,7 @@ def run(lab: Lab) -> Section:
     )
 
 
-@remembered
+@cached
 def _scan(lab: Lab, number: int) -> tuple[str, ...]:
     stages = (replace(trial(lab, number, 0).stage, step=2),)
     description = f"Fasel and Movellan's condition {number}, uncalibrated: {CONDITIONS[number]}"
@@ -49,8 +49,8 @@ def _scan(lab: Lab, number: int) -> tuple[str, ...]:
 
 
 def _readings(lab: Lab, detector: Detector) -> tuple[str, ...]:
-    examples = read_cmu(lab, quick_share=8)
+    examples = read_cmu(lab, quick_step=8)
     matches = match(examples, detect_all(detector, examples))
     passed = matches.confidence >= detector.threshold
-    shares = *map(matches.recall, (9, 75, 1000)), matches.hits[passed].sum() / matches.object_count
-    return *(f"{100 * share:.1f}" for share in shares), f"{(~matches.hits[passed]).sum():,}"
+    fractions = *map(matches.recall, (9, 75, 1000)), matches.hits[passed].sum() / matches.object_count
+    return *(f"{100 * fraction:.1f}" for fraction in fractions), f"{(~matches.hits[passed]).sum():,}"

@@ -12,9 +12,9 @@ from facesieve.classifiers.window_stage import WindowStage
 from facesieve.datasets.example import Example
 from facesieve.datasets.faces import read_portraits, read_set
 from facesieve.scan.pyramid import Window
-from facesieve.studies.lab import Lab, remembered
+from facesieve.studies.lab import Lab, cached
 from facesieve.training.alignment import align, mean_shape
-from facesieve.training.bootstrap import Course
+from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.conditions import CONDITIONS, JITTER, Sizes
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.patches import cut_windows, random_background
@@ -36,7 +36,7 @@ class Trial:
 
 
 @functools.lru_cache(maxsize=3)
-def _split(data: Path, split: tuple[int, ...]) -> Course:
+def _split(data: Path, split: tuple[int, ...]) -> TrainingSet:
     """Decoded in advance, because sixteen conditions read it again and again."""
     portraits = [p for p in read_portraits(data) if p.keypoints.size and not np.isnan(p.keypoints).any()]
     shape = mean_shape(objects_of(portraits))
@@ -44,28 +44,28 @@ def _split(data: Path, split: tuple[int, ...]) -> Course:
     examples = [p for photo, p in one_a_photo.items() if photo % 4 in split]
     examples += [e for number, e in enumerate(read_set(data, "train/scenery")) if number % 4 in split]
     examples = [replace(example, image=example.gray()) for example in examples]
-    return Course(examples, align(objects_of(examples), shape, _FRONTAL), WINDOW, 24)
+    return TrainingSet(examples, align(objects_of(examples), shape, _FRONTAL), WINDOW, 24)
 
 
-def training_course(data: Path, seed: int) -> Course:
-    course = _split(data, TRAINING)
-    chosen = np.sort(np.random.default_rng(seed).permutation(len(course.objects))[:443])
-    return replace(course, objects=course.objects[chosen], seed=seed)
+def training_faces(data: Path, seed: int) -> TrainingSet:
+    training_set = _split(data, TRAINING)
+    chosen = np.sort(np.random.default_rng(seed).permutation(len(training_set.objects))[:443])
+    return replace(training_set, objects=training_set.objects[chosen], seed=seed)
 
 
 @functools.lru_cache(maxsize=3)
 def unseen_patches(data: Path, seed: int, split: tuple[int, ...] = TEST) -> tuple[Bytes, Mask]:
     """4,200, of which 37% are faces, as the rates in the paper's table imply."""
-    course, rng = _split(data, split), np.random.default_rng(seed)
-    faces = cut_windows(course.examples, course.objects.draw(1554, rng), WINDOW, JITTER, rng)
-    return labelled(faces, random_background(course.examples, WINDOW, 2646, rng))
+    training_set, rng = _split(data, split), np.random.default_rng(seed)
+    faces = cut_windows(training_set.examples, training_set.objects.draw(1554, rng), WINDOW, JITTER, rng)
+    return labelled(faces, random_background(training_set.examples, WINDOW, 2646, rng))
 
 
-@remembered
+@cached
 def trial(lab: Lab, number: int, seed: int) -> Trial:
     start = time.perf_counter()
     stage = CONDITIONS[number].train(
-        training_course(lab.data, seed), lab.size(Sizes(), Sizes(2058, 5000, 2000, 500, 0.0005))
+        training_faces(lab.data, seed), lab.size(Sizes(), Sizes(2058, 5000, 2000, 500, 0.0005))
     )
     patches, is_face = unseen_patches(lab.data, seed)
     wrong = (stage.classifier.decision_function(patches) > 0) != is_face

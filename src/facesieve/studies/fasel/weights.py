@@ -27,6 +27,6 @@ def run(lab: Lab) -> Section:
         [
             *classifier_items(ridge, "Figure 1, ridge"),
             *classifier_items(snow, "Figures 1 and 2, SNoW"),
-            claim("The important tuning curves have one peak", "Percent that do", single, least=75),
+            claim("The important tuning curves have one peak", "Percent that do", single, above=75),
         ],
     )

@@ -25,6 +25,6 @@ def run(lab: Lab) -> Section:
         f"At 80% found, the paper's rate falls from 6e-06 to 2e-06. {ON_CMU}",
         [
             *roc_items("Figure 12", curves, rate_at_80_percent_found=rates),
-            claim("Bootstrapping cuts false positives threefold, or more", "Factor at 80% found", cut, least=3),
+            claim("Bootstrapping cuts false positives threefold, or more", "Factor at 80% found", cut, above=3),
         ],
     )

@@ -9,10 +9,10 @@ from facesieve.evaluation.report import Plot, Section, Table
 from facesieve.loading import load
 from facesieve.scan.clustering import MaximumMerge
 from facesieve.studies.cmu import detect_all, read_cmu
-from facesieve.studies.heisele.setting import MAX_SIZE, MIN_SIZE, WINDOW, bootstrapped, cbcl, course
+from facesieve.studies.heisele.setting import MAX_SIZE, MIN_SIZE, WINDOW, bootstrapped, cbcl, read_training_set
 from facesieve.studies.lab import Lab
 from facesieve.training.patches import Jitter, cut_windows
-from facesieve.training.window_learner import Search
+from facesieve.training.window_learner import Mining
 
 # Percent found and false positives: on the 23-image subset, and on the whole set.
 _PAPER = {"Heisele et al., strict": ((84.7, 11), (85.6, 9)), "Heisele et al., lenient": ((90.4, 26), (89.9, 75))}
@@ -27,14 +27,14 @@ _OTHERS = [
 
 def chapter_six(lab: Lab) -> Detector:
     """The paper's own recipe: 5,813 real faces, 4,225 virtual ones, and six rounds of bootstrapping."""
-    share, rng, given = lab.size(1, 4), np.random.default_rng(0), cbcl(lab)[0]
-    more = course(lab, faces=(5813 - 2429) // share)
+    divisor, rng, given = lab.size(1, 4), np.random.default_rng(0), cbcl(lab)[0]
+    more = read_training_set(lab, faces=(5813 - 2429) // divisor)
     real = cut_windows(more.examples, more.objects, WINDOW, Jitter(), rng)
     changes = Jitter(stretch=0.04, roll=0.8, mirror=MIRROR)
-    virtual = cut_windows(more.examples, more.objects.draw(4225 // share, rng), WINDOW, changes, rng)
+    virtual = cut_windows(more.examples, more.objects.draw(4225 // divisor, rng), WINDOW, changes, rng)
     # False positives grow rare, so each round takes the worst of a large sample, up to the margin.
-    search = Search(share=lab.size(0.016, 0.005), threshold=-1, greed=8, climb=1)
-    learner = bootstrapped(lab, "chapter-6", np.concatenate([given, real, virtual]), lab.size(6, 2), 16_288, search)
+    mining = Mining(window_fraction=lab.size(0.016, 0.005), threshold=-1, hardness_weight=8, local_search_radius=1)
+    learner = bootstrapped(lab, "chapter-6", np.concatenate([given, real, virtual]), lab.size(6, 2), 16_288, mining)
     thresholds = np.full((3, 1), -0.7, np.float32)
     stages, merge = (learner.stages[-1],), MaximumMerge.for_window(WINDOW)
     description = f"{len(learner.objects):,} faces and {len(learner.background):,} non-faces"

@@ -19,9 +19,9 @@ def run(lab: Lab) -> Section:
         f"{ON_CMU}",
         [
             *roc_items("Figure 17", curves),
-            claim("The whole face beats four parts", gain, curves[WHOLE].gain_over(curves[FOUR]), least=0),
+            claim("The whole face beats four parts", gain, curves[WHOLE].gain_over(curves[FOUR]), above=0),
             claim("Five parts do about as well as the whole face", gain, curves[FIVE].gain_over(curves[WHOLE]), -5, 5),
-            claim("Footnote 7: the kernels are worse swapped", gain, curves[FOUR].gain_over(curves[SWAPPED]), least=0),
-            claim("Next step: the parts' positions help", gain, curves[POSITIONS].gain_over(curves[FIVE]), least=0),
+            claim("Footnote 7: the kernels are worse swapped", gain, curves[FOUR].gain_over(curves[SWAPPED]), above=0),
+            claim("Next step: the parts' positions help", gain, curves[POSITIONS].gain_over(curves[FIVE]), above=0),
         ],
     )

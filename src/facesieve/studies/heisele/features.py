@@ -11,7 +11,7 @@ from facesieve.scan.pyramid import Pyramid
 from facesieve.studies.claims import claim
 from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import roc_items, scan_curves
-from facesieve.studies.heisele.setting import GRAY, ON_CMU, bootstrapped, cbcl, open_pyramid
+from facesieve.studies.heisele.setting import GRAY, ON_CMU, bootstrapped, cbcl, pyramid_of
 from facesieve.studies.lab import Lab
 from facesieve.training.learners import SVM
 from facesieve.training.window_learner import fit_patches
@@ -31,7 +31,7 @@ def run(lab: Lab) -> Section:
         both = {n: tops[n].decision_function(np.column_stack([scores["gray"], scores[n]])) for n in others}
         return scores | {f"gray + {name}": combined for name, combined in both.items()}
 
-    curves = scan_curves(read_cmu(lab), open_pyramid, measure, step=4)
+    curves = scan_curves(read_cmu(lab), pyramid_of, measure, step=4)
     gray, gain = curves["gray"], "Points of detection rate gained"
     return Section(
         "Image features",
@@ -42,7 +42,7 @@ def run(lab: Lab) -> Section:
             claim("Gray beats Haar wavelets by about 10 points", gain, gray.gain_over(curves["Haar"]), 5, 20),
             claim("Gray beats gradients by about 20 points", gain, gray.gain_over(curves["gradients"]), 10, 40),
             *(
-                claim(f"Adding {n} to gray adds nothing", gain, curves[f"gray + {n}"].gain_over(gray), most=2)
+                claim(f"Adding {n} to gray adds nothing", gain, curves[f"gray + {n}"].gain_over(gray), below=2)
                 for n in others
             ),
         ],

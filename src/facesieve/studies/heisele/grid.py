@@ -6,7 +6,7 @@ from facesieve.arrays import Array
 from facesieve.evaluation.pictures import outline
 from facesieve.evaluation.report import Gallery, Section, Table
 from facesieve.studies.claims import Estimate, claim
-from facesieve.studies.heisele.setting import WINDOW, course
+from facesieve.studies.heisele.setting import WINDOW, read_training_set
 from facesieve.studies.heisele.variants import train_grid
 from facesieve.studies.lab import Lab
 from facesieve.training.patches import Jitter, cut_windows
@@ -15,7 +15,7 @@ _CHEEKS, _MOUTH = np.array([5, 8, 9, 12]) - 1, np.array([14, 15]) - 1
 
 
 def run(lab: Lab) -> Section:
-    learner, portraits = train_grid(lab), course(lab, faces=300)
+    learner, portraits = train_grid(lab), read_training_set(lab, faces=300)
     errors = 100 * np.array(learner.part_errors)
     mean = cut_windows(portraits.examples, portraits.objects, WINDOW, Jitter(), np.random.default_rng(0)).mean(0)
     cells = {plan.name: (plan.x, plan.y, *plan.features.shape) for plan in learner.plans}

@@ -30,7 +30,7 @@ def run(lab: Lab) -> Section:
     middle = np.array([_STUDIO.width, _STUDIO.height]) / 2
     boxes = {name: (*(seeds[name][frontal] - middle + g.offset), *g.size) for name, g in grown.items()}
     areas = {name: np.prod(g.size) for name, g in grown.items()}
-    nose_share = Estimate.exact(areas["nose"] / min(areas["eye"], areas["mouth"]))
+    nose_fraction = Estimate.exact(areas["nose"] / min(areas["eye"], areas["mouth"]))
     return Section(
         "Growing components",
         "3x3 seeds grow on 4,500 rendered 65x85 faces, turned up to 45 degrees either way in depth, against as many "
@@ -52,8 +52,8 @@ def run(lab: Lab) -> Section:
             claim(
                 "The nose stays far smaller than the eye and the mouth",
                 "Its share of the smaller's area",
-                nose_share,
-                most=0.5,
+                nose_fraction,
+                below=0.5,
             ),
         ],
     )

@@ -38,7 +38,7 @@ def run(lab: Lab) -> Section:
             claim("The Gaussian kernel is slightly better", "Points gained over degree 2", gain, 0, 10),
             claim("It needs about 1.5 times the support vectors", "Ratio", ratio, 1.2, 1.9),
             claim(
-                "Nothing changes from C = 1 on", "Largest change of a face's score", Estimate.exact(change), most=0.01
+                "Nothing changes from C = 1 on", "Largest change of a face's score", Estimate.exact(change), below=0.01
             ),
         ],
     )

@@ -49,10 +49,10 @@ def run(lab: Lab) -> Section:
                 ("Features", "The SVM alone", "With its features"),
                 [(name, *(f"{time:.3f}" for time in pair)) for name, pair in times.items()],
             ),
-            claim("3 ILC features beat 3 PCA features", *gain("3 ILC", "3 PCA"), least=0),
+            claim("3 ILC features beat 3 PCA features", *gain("3 ILC", "3 PCA"), above=0),
             claim("ILC features correlate at about 0.7", "Mean of ten", Estimate.exact(correlation), 0.55, 0.85),
-            claim("10 ILC features are no better than 3", *gain("10 ILC", "3 ILC"), most=2),
-            claim("20 PCA features equal all 283", *gain("20 PCA", "283 gray values"), least=-2),
+            claim("10 ILC features are no better than 3", *gain("10 ILC", "3 ILC"), below=2),
+            claim("20 PCA features equal all 283", *gain("20 PCA", "283 gray values"), above=-2),
             claim("With 20 PCA features the SVM is about 196 times as fast", "Measured", speed_up, 98, 392),
         ],
     )

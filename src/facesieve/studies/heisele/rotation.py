@@ -7,7 +7,7 @@ from facesieve.datasets.heads import Studio, read_heads
 from facesieve.evaluation.report import Item, Plot, Section, Table
 from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.curves import Curve, face_scores
-from facesieve.studies.heisele.setting import open_pyramid
+from facesieve.studies.heisele.setting import pyramid_of
 from facesieve.studies.heisele.variants import FIVE, FOUR, ROTATED, WHOLE, measure_of, variant_curves, variants
 from facesieve.studies.lab import Lab
 
@@ -24,7 +24,7 @@ def run(lab: Lab) -> Section:
         for seed, sign in enumerate((-1, 1)):
             studio = Studio(64, 64, 40, azimuth=(sign * azimuth,) * 2, roll=(sign * roll,) * 2)
             for face in heads.render(lab.size(200, 30), studio, seed):
-                faces += face_scores(open_pyramid(face), face, measure, reach=1)
+                faces += face_scores(pyramid_of(face), face, measure, radius=1)
         return np.array([[face[name] for name in _SYSTEMS] for face in faces])
 
     rolls, azimuths = (0, 5, 10, 15, 20), (0, 10, 20, 30, 40)
@@ -75,7 +75,7 @@ def _items(title: str, turn: str, angles: tuple[int, ...], scores: Array, curves
             [(n, *(f"{x:.1e}" for x in r)) for n, r in rates.items()],
         ),
         *(
-            claim(text, quantity, Estimate.resampled(statistic, scores), least=0)
+            claim(text, quantity, Estimate.resampled(statistic, scores), above=0)
             for text, quantity, statistic in claims
         ),
     ]

@@ -50,8 +50,8 @@ def run(lab: Lab) -> Section:
                 {r: (counts, e.mean(1)) for r, e in errors.items()},
             ),
             *roc_items("Figure 7", curves),
-            claim("The weighted ranking nears the full SVM sooner", "Mean error saved", closer, least=0),
-            claim("The weighted ranking detects better", gain, Estimate.mean_of(np.mean(gains, axis=0)), least=0),
-            claim("100 features suffice", gain, curves["100, weighted"].gain_over(curves["all 230"]), least=-2),
+            claim("The weighted ranking nears the full SVM sooner", "Mean error saved", closer, above=0),
+            claim("The weighted ranking detects better", gain, Estimate.mean_of(np.mean(gains, axis=0)), above=0),
+            claim("100 features suffice", gain, curves["100, weighted"].gain_over(curves["all 230"]), above=-2),
         ],
     )

@@ -18,11 +18,11 @@ from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, scan_curves
 from facesieve.studies.lab import Lab
 from facesieve.training.alignment import align
-from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.learners import SVM
 from facesieve.training.recipes.frontal import SCALE_STEP
-from facesieve.training.window_learner import Search, WindowLearner, fit_patches
+from facesieve.training.window_learner import Mining, WindowLearner, fit_patches
 
 # Read off the mean CBCL face: its landmarks, and the size that a WIDER FACE box would have around them.
 WINDOW = Window(19, 19, box_width=23, box_height=30, scale_step=SCALE_STEP)
@@ -34,7 +34,7 @@ MAX_SIZE = MIN_SIZE * SCALE_STEP**13.5
 
 GRAY = EqualisedGray(face_mask())
 RANDOM_NON_FACES = 19_932
-_SEARCH = Search(share=0.005, threshold=-0.8, greed=8, climb=1)
+_MINING = Mining(window_fraction=0.005, threshold=-0.8, hardness_weight=8, local_search_radius=1)
 
 ON_PATCHES = "Training and testing use the CBCL patches."
 ON_CMU = (
@@ -43,7 +43,7 @@ ON_CMU = (
 )
 
 
-def open_pyramid(example: Example) -> Pyramid:
+def pyramid_of(example: Example) -> Pyramid:
     return Pyramid(example.gray(), WINDOW, MIN_SIZE, MAX_SIZE)
 
 
@@ -64,16 +64,16 @@ def patch_curve(lab: Lab, classifier: PatchClassifier) -> Curve:
 def cmu_curves(lab: Lab, classifiers: Mapping[str, PatchClassifier]) -> dict[str, Curve]:
     return scan_curves(
         read_cmu(lab),
-        open_pyramid,
+        pyramid_of,
         lambda pyramid, windows: {name: score_patches(c, pyramid, windows) for name, c in classifiers.items()},
         step=lab.size(3, 4),
     )
 
 
-def course(lab: Lab, faces: int = 0, max_error: float = 0.04) -> Course:
+def read_training_set(lab: Lab, faces: int = 0, max_error: float = 0.04) -> TrainingSet:
     """Background to mine, and this many frontal portraits, framed as CBCL's faces are."""
     examples = [*read_set(lab.data, "train/scenery"), *read_set(lab.data, "train/scenes")][:: lab.size(1, 6)]
-    background = Course(examples, objects_of(examples), WINDOW, MIN_SIZE, checkpoints=lab.cache)
+    background = TrainingSet(examples, objects_of(examples), WINDOW, MIN_SIZE, checkpoints=lab.cache)
     if not faces:
         return background
     examples = examples + read_portraits(lab.data)
@@ -82,14 +82,14 @@ def course(lab: Lab, faces: int = 0, max_error: float = 0.04) -> Course:
     return replace(background, examples=examples, objects=aligned[chosen])
 
 
-def bootstrapped(lab: Lab, name: str, faces: Bytes, rounds: int, added: int, search: Search = _SEARCH) -> WindowLearner:
+def bootstrapped(lab: Lab, name: str, faces: Bytes, rounds: int, added: int, mining: Mining = _MINING) -> WindowLearner:
     """A degree-2 SVM on random non-faces, and after each of `rounds` that add up to `added` in all."""
-    learner = WindowLearner(WINDOW, GRAY, SVM(warm_start=True), search, given_objects=faces)
-    share = lab.size(1, 4)
-    later = added // max(rounds, 1) // share
+    learner = WindowLearner(WINDOW, GRAY, SVM(warm_start=True), mining, given_objects=faces)
+    divisor = lab.size(1, 4)
+    later = added // max(rounds, 1) // divisor
     return bootstrap(
         name,
         learner,
-        Schedule(1 + rounds, 0, RANDOM_NON_FACES // share, Augmentation(), later_background=later),
-        course(lab),
+        Schedule(1 + rounds, 0, RANDOM_NON_FACES // divisor, Augmentation(), later_background=later),
+        read_training_set(lab),
     )

@@ -33,8 +33,8 @@ def run(lab: Lab) -> Section:
                 "Figure 10", [(name, p) for name, patches in faces.items() for p in patches[:: len(patches) // 7][:7]]
             ),
             *roc_items("Figure 11", curves),
-            claim("Real faces train a better classifier", gain, curves["real"].gain_over(curves["rendered"]), least=0),
-            claim("More varied heads help", gain, curves["rendered, varied"].gain_over(curves["rendered"]), least=0),
+            claim("Real faces train a better classifier", gain, curves["real"].gain_over(curves["rendered"]), above=0),
+            claim("More varied heads help", gain, curves["rendered, varied"].gain_over(curves["rendered"]), above=0),
         ],
     )
 

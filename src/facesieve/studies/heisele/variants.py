@@ -9,8 +9,8 @@ from facesieve.datasets.faces import MIRROR
 from facesieve.scan.pyramid import Pyramid
 from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, Measure, scan_curves
-from facesieve.studies.heisele.setting import GRAY, WINDOW, course, open_pyramid
-from facesieve.studies.lab import Lab, remembered
+from facesieve.studies.heisele.setting import GRAY, WINDOW, pyramid_of, read_training_set
+from facesieve.studies.lab import Lab, cached
 from facesieve.training.bootstrap import Augmentation, Schedule, bootstrap
 from facesieve.training.component_learner import ComponentLearner, PartPlan, face_parts, grid_parts
 from facesieve.training.learners import SVM
@@ -23,7 +23,7 @@ POSITIONS, SWAPPED = "five parts and their positions", "four linear parts, degre
 def train(lab: Lab, name: str, learner: ComponentLearner, *, rotated: bool = False) -> ComponentLearner:
     faces, others = lab.size((2429, 12_000), (1000, 2500))
     jitter = Jitter(shift=0.01, roll=10 if rotated else 2, mirror=MIRROR)
-    portraits = course(lab, faces, max_error=0.09 if rotated else 0.04)
+    portraits = read_training_set(lab, faces, max_error=0.09 if rotated else 0.04)
     return bootstrap(name, learner, Schedule(1, faces, others, Augmentation(jitter)), portraits)
 
 
@@ -31,7 +31,7 @@ def train_grid(lab: Lab) -> ComponentLearner:
     return train(lab, "grid", ComponentLearner(WINDOW, grid_parts(WINDOW)))
 
 
-@remembered
+@cached
 def variants(lab: Lab) -> dict[str, Components]:
     plans = *face_parts(), PartPlan("whole", GRAY, classifier=SVM())
     five = train(lab, "five", ComponentLearner(WINDOW, plans))
@@ -64,6 +64,6 @@ def measure_of(stages: dict[str, Components]) -> Measure:
     return measure
 
 
-@remembered
+@cached
 def variant_curves(lab: Lab) -> dict[str, Curve]:
-    return scan_curves(read_cmu(lab), open_pyramid, measure_of(variants(lab)), step=1, strips=8)
+    return scan_curves(read_cmu(lab), pyramid_of, measure_of(variants(lab)), step=1, strips=8)

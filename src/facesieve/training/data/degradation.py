@@ -6,7 +6,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats
 from facesieve.kernels.compiler import kernel
-from facesieve.training.patches import Frame, Patches
+from facesieve.training.patches import Patches, PatchFormat
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,9 @@ class Degradation:
     noise: float = 0.0
 
 
-def degrade(patches: Patches, frame: Frame, chances: Degradation, covers: Bytes, rng: np.random.Generator) -> None:
+def degrade(
+    patches: Patches, patch_format: PatchFormat, chances: Degradation, covers: Bytes, rng: np.random.Generator
+) -> None:
     """Change the patches in place. Occluders are pieces of `covers`, patches of the same size."""
     count = len(patches.pixels)
 
@@ -28,19 +30,26 @@ def degrade(patches: Patches, frame: Frame, chances: Degradation, covers: Bytes,
 
     light = sometimes(chances.light, rng.normal(size=(5, count)) * np.array([[0.3], [0.5], [18], [0.2], [0.15]]))
     gammas, contrasts = np.exp(light[0]), np.exp(-np.abs(light[1]))
-    lights = np.column_stack([gammas, contrasts, light[2], light[3:].T / frame.box_height])
+    lights = np.column_stack([gammas, contrasts, light[2], light[3:].T / patch_format.box_height])
 
-    variance = rng.uniform(0.015, 0.05, count) ** 2 * frame.box_height**2 * np.exp(rng.normal(0, 0.4, (2, count)))
+    variance = (
+        rng.uniform(0.015, 0.05, count) ** 2 * patch_format.box_height**2 * np.exp(rng.normal(0, 0.4, (2, count)))
+    )
     blurs = sometimes(chances.blur * (patches.detail > 1.1), variance).T.copy()
 
     angle = rng.uniform(0, 2 * np.pi, count)
     offsets = np.column_stack([np.cos(angle), np.sin(angle)]) * rng.uniform(0.2, 0.6, (count, 1))
     radii = sometimes(chances.occlusion, rng.uniform(0.12, 0.4, (2, count))).T
-    ellipses = np.hstack([offsets * frame.box_height + (frame.width / 2, frame.height / 2), radii * frame.box_height])
+    ellipses = np.hstack(
+        [
+            offsets * patch_format.box_height + (patch_format.width / 2, patch_format.height / 2),
+            radii * patch_format.box_height,
+        ]
+    )
 
     noises = sometimes(chances.noise, np.exp(rng.uniform(np.log(0.05), np.log(0.35), count)))
     grain = rng.standard_normal(1 << 18, np.float32)
-    picks = rng.integers((len(covers), len(grain) - frame.width * frame.height), size=(count, 2))
+    picks = rng.integers((len(covers), len(grain) - patch_format.width * patch_format.height), size=(count, 2))
     _degrade(patches.pixels, lights, blurs, ellipses, noises, covers, grain, picks)
 
 

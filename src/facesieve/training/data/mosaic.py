@@ -8,20 +8,20 @@ from facesieve.arrays import Array, Bytes, Ints
 from facesieve.geometry import from_centres
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.windows import address_of, gather, windows_near
-from facesieve.training.patches import Frame
+from facesieve.training.patches import PatchFormat
 
 _COLUMNS = 64
 _SURROUND = 0.35  # Window sides around the window, for search regions.
 
 
-def mosaic_frame(window: Window) -> Frame:
+def mosaic_format(window: Window) -> PatchFormat:
     """A frame one level larger than the window's own, with room around it."""
     sides = (math.ceil(side * (1 + 2 * _SURROUND) * window.scale_step) for side in (window.width, window.height))
-    return Frame(next(sides), next(sides), window.box_height * window.scale_step)
+    return PatchFormat(next(sides), next(sides), window.box_height * window.scale_step)
 
 
 class Mosaic:
-    """`patches` are cut with `mosaic_frame`. `addresses` are the windows at their centres."""
+    """`patches` are cut with `mosaic_format`. `addresses` are the windows at their centres."""
 
     def __init__(self, patches: Bytes, window: Window) -> None:
         count, height, width = patches.shape

@@ -13,11 +13,11 @@ from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import POINTS, ROLL, SCORE, Candidates
 
 _MAX_BACKGROUND_IOU = 0.25
-_MAX_SHARE_IGNORED = 0.5
+_MAX_IGNORED_FRACTION = 0.5
 
 
 @dataclass(frozen=True)
-class Places:
+class Samples:
     """Boxes in the images of a data set, as parallel arrays."""
 
     images: Ints  # (n,) index of the example
@@ -57,36 +57,36 @@ def draw_by_weight(weights: Array, count: int, phase: float) -> Ints:
     return cumulative.searchsorted((np.arange(count) + phase) / count * cumulative[-1:].sum())
 
 
-def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Places:
+def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Samples:
     """Every box that is not ignored. `weigh` gives the weights of an example's boxes."""
     pieces = []
     for index, example in enumerate(examples):
         count = len(example.boxes)
         weights = weigh(example) if weigh else np.ones(count)
         pieces.append(
-            Places.upright(np.full(count, index), example.boxes, weights, example.keypoints)[~example.ignored]
+            Samples.upright(np.full(count, index), example.boxes, weights, example.keypoints)[~example.ignored]
         )
-    return Places.join(pieces)
+    return Samples.join(pieces)
 
 
 def is_background(boxes: Array, example: Example) -> Mask:
     clear = ious(boxes, example.boxes).max(1, initial=0) < _MAX_BACKGROUND_IOU
     in_ignored = intersections(boxes, example.boxes[example.ignored]).max(1, initial=0)
-    return clear & (in_ignored < _MAX_SHARE_IGNORED * sizes(boxes).prod(1))
+    return clear & (in_ignored < _MAX_IGNORED_FRACTION * sizes(boxes).prod(1))
 
 
-def random_windows(pyramid: Pyramid, share: float, rng: np.random.Generator) -> Candidates:
-    """About `share` of the windows in the scanned levels, with scores of zero."""
+def random_windows(pyramid: Pyramid, window_fraction: float, rng: np.random.Generator) -> Candidates:
+    """About `window_fraction` of the windows in the scanned levels, with scores of zero."""
     window = pyramid.layout.window
     scales = pyramid.layout.scales[pyramid.layout.scanned]
-    scales = np.repeat(scales, rng.poisson(share * pyramid.width * pyramid.height * scales**2))[:, None]
+    scales = np.repeat(scales, rng.poisson(window_fraction * pyramid.width * pyramid.height * scales**2))[:, None]
     middles = rng.random((len(scales), 2)) * (pyramid.width, pyramid.height)
     boxes = from_centres(middles, (window.box_width, window.box_height) / scales)
     return Candidates.of(boxes, 0)
 
 
 @dataclass(frozen=True)
-class Views:
+class Pyramids:
     """How one round sees a data set. Mining and cutting share it, so a window is cut as it was scanned."""
 
     examples: Sequence[Example]
@@ -107,13 +107,17 @@ class Views:
 
 
 def mine(
-    views: Views, images: Iterable[int], suspects: Callable[[Pyramid], Candidates], limit: int, rng: np.random.Generator
-) -> Places:
+    pyramids: Pyramids,
+    images: Iterable[int],
+    hard_negatives: Callable[[Pyramid], Candidates],
+    limit: int,
+    rng: np.random.Generator,
+) -> Samples:
     """At most `limit` background windows among the suspects, drawn in proportion to exp(score).
 
     Memory is bounded by the limit, however many images there are and however many suspects.
     """
-    found, keys, bar = [np.empty((0, 1 + POINTS))], [np.empty(0)], -np.inf
+    found, keys, lowest_key = [np.empty((0, 1 + POINTS))], [np.empty(0)], -np.inf
     held = 0
 
     def keep_best() -> float:
@@ -123,17 +127,17 @@ def mine(
         return all_keys[best].min(initial=np.inf)
 
     for index in images:
-        example, pyramid = views.open(index, turned=True)
-        candidates = suspects(pyramid)
+        example, pyramid = pyramids.open(index, turned=True)
+        candidates = hard_negatives(pyramid)
         # The largest of the scores plus Gumbel noise are a weighted sample without replacement.
         key = candidates.scores + rng.gumbel(size=len(candidates))
-        chosen = np.flatnonzero(key > bar)
+        chosen = np.flatnonzero(key > lowest_key)
         chosen = chosen[is_background(candidates.boxes[chosen], example)]
         found.append(np.column_stack([candidates.table[chosen, :POINTS], np.full(len(chosen), index)]))
         keys.append(key[chosen])
         held += len(chosen)
         if held > 2 * limit:
-            bar, held = keep_best(), limit
+            lowest_key, held = keep_best(), limit
     keep_best()
     table = found[0]
-    return replace(Places.upright(table[:, -1], table[:, :4], np.exp(table[:, SCORE])), rolls=table[:, ROLL])
+    return replace(Samples.upright(table[:, -1], table[:, :4], np.exp(table[:, SCORE])), rolls=table[:, ROLL])

@@ -84,14 +84,14 @@ class AdaBoost(_Ensemble):
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
         selection, total = Selection(self.estimator, self.regions, self.random_state), weights.sum()
         members: list[Scorer] = []
-        says = []
+        vote_weights = []
         while selection and len(members) < self.size:
             member, wrong = selection.next(features, is_object, weights)
             error = max(weights[wrong].sum() / total, 0.5 / len(weights))
             if error >= 0.5 and members:
                 break
             members.append(member)
-            says.append(max(np.log(max(1 - error, 1e-9) / error) / 2, 1e-6))
-            weights = weights * np.exp(np.where(wrong, says[-1], -says[-1]))
+            vote_weights.append(max(np.log(max(1 - error, 1e-9) / error) / 2, 1e-6))
+            weights = weights * np.exp(np.where(wrong, vote_weights[-1], -vote_weights[-1]))
             weights *= total / weights.sum()
-        return Vote(tuple(members), np.array(says, np.float32))
+        return Vote(tuple(members), np.array(vote_weights, np.float32))

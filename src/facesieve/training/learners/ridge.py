@@ -21,9 +21,9 @@ class Ridge(Classifier):
 
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Linear:
         alpha = self.alpha * (weights.sum() / self.adapt_from if self.adapt_from else 1)
-        shares, roots = (weights / weights.sum()).astype(np.float32), np.sqrt(weights).astype(np.float32)
+        sample_weights, roots = (weights / weights.sum()).astype(np.float32), np.sqrt(weights).astype(np.float32)
         targets = np.where(is_object, np.float32(1), np.float32(-1))
-        middle, level = shares @ features, shares @ targets
+        middle, level = sample_weights @ features, sample_weights @ targets
         centred = features - middle
         centred *= roots[:, None]
         slopes = ridge_regression(centred, (targets - level) * roots, alpha, solver="cholesky", check_input=False)
@@ -41,9 +41,9 @@ class BandPass(Classifier):
         self.spread, self.alpha = spread, alpha
 
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
-        objects, shares = features[is_object], weights[is_object]
-        middles = np.average(objects, 0, shares).astype(np.float32)
-        deviations = np.sqrt(np.average((objects - middles) ** 2, 0, shares)).astype(np.float32)
+        objects, sample_weights = features[is_object], weights[is_object]
+        middles = np.average(objects, 0, sample_weights).astype(np.float32)
+        deviations = np.sqrt(np.average((objects - middles) ** 2, 0, sample_weights)).astype(np.float32)
 
         def tuning(values: Array) -> Array:
             return np.exp(-0.5 * ((values - middles) / (self.spread * deviations + 0.01)) ** 2)

@@ -12,7 +12,7 @@ from facesieve.training.learners.base import Classifier
 _CHUNK = 3000
 _SLACK = 0.01  # How far inside the margin an unused sample may lie.
 _NEAR = 1.15  # Samples with a margin under this stay in the working set.
-_STRAGGLERS = 0.02  # For each support vector, how many may lie further in.
+_TOLERATED_VIOLATORS = 0.02  # For each support vector, how many may lie further in.
 _MAX_CHUNKS = 40
 
 
@@ -58,7 +58,7 @@ class SVM(Classifier):
             scorer = self._freeze(x[solver.support_], float(solver.intercept_[0]))
             margins = signs * scorer.decision_function(features)
             violators = np.setdiff1d(np.flatnonzero(usable & (margins < 1 - _SLACK)), working)
-            if len(violators) <= _STRAGGLERS * len(self.support_):
+            if len(violators) <= _TOLERATED_VIOLATORS * len(self.support_):
                 break
             worst = violators[np.argsort(margins[violators], kind="stable")[:_CHUNK]]
             working = np.unique(np.concatenate([self.support_, working[margins[working] < _NEAR], worst]))

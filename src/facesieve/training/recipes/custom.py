@@ -20,16 +20,16 @@ from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.stage import Stage
 from facesieve.training import conditions
 from facesieve.training.alignment import with_keypoints
-from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
 from facesieve.training.component_learner import ComponentLearner, gray_part
 from facesieve.training.data.degradation import Degradation
 from facesieve.training.growth import grow_parts
 from facesieve.training.learners import SVM, Classifier, SNoW
-from facesieve.training.patches import Frame, Jitter
+from facesieve.training.patches import Jitter, PatchFormat
 from facesieve.training.recipes.planning import Plan
 from facesieve.training.stages.sieve_learner import SieveLearner
 from facesieve.training.stages.template_learner import TemplateLearner
-from facesieve.training.window_learner import Search, WindowLearner
+from facesieve.training.window_learner import Mining, WindowLearner
 
 SIEVE_ROUNDS = 3
 _CELL = 6
@@ -39,12 +39,12 @@ _MERGE = OverlapMerge(0.3, 0.7, 0.5)
 
 @dataclass(frozen=True)
 class Job:
-    course: Course
+    training_set: TrainingSet
     plan: Plan
 
     def size(self, each: int, least: int, most: int) -> int:
         """A number of patches that grows with the objects."""
-        return int(np.clip(each * self.course.objects.distinct(), least, most))
+        return int(np.clip(each * self.training_set.objects.distinct(), least, most))
 
     def jitter(self, shift: float, scale: float) -> Jitter:
         return replace(self.plan.jitter, shift=shift, scale=scale, stretch=0.05, roll=5)
@@ -55,10 +55,12 @@ class Job:
         changes = Augmentation(jitter, _DEGRADATION), others
         return Schedule(rounds, objects, background, *changes, turned=0.2, later_background=later)
 
-    def framed(self) -> Course:
+    def framed(self) -> TrainingSet:
         """The course with every box in the window's shape, for stages that do not correct boxes."""
-        objects = self.course.objects
-        return replace(self.course, objects=replace(objects, boxes=with_aspect(objects.boxes, self.plan.window.aspect)))
+        objects = self.training_set.objects
+        return replace(
+            self.training_set, objects=replace(objects, boxes=with_aspect(objects.boxes, self.plan.window.aspect))
+        )
 
 
 @dataclass(frozen=True)
@@ -76,30 +78,30 @@ def train_sieve(job: Job) -> Sieve:
     # With few objects, a weak search and gentle tables generalise best.
     trials, smoothing = job.size(2, 40, 1000), 2 / job.size(1, 20, 10_000)
     sample = min(count, 16_384) // LANES * LANES
-    learner = SieveLearner(job.plan.window, (24, 56, 96), 0, trials, sample, smoothing, ranks_all=True)
+    learner = SieveLearner(job.plan.window, (24, 56, 96), 0, trials, sample, smoothing, mines_all_windows=True)
     schedule = job.schedule(SIEVE_ROUNDS, count, 2 * count, job.jitter(0.05, 0.1))
     sieve = bootstrap("sieve", learner, schedule, job.framed()).sieve
     assert sieve
     return sieve.without_exits()
 
 
-def _crop(job: Job, box_side: float, multiple: int) -> Frame:
+def _crop(job: Job, box_side: float, multiple: int) -> PatchFormat:
     window = job.plan.window
     zoom = box_side / np.sqrt(window.box_width * window.box_height)
     width, height = (multiple * round(zoom * side / multiple) for side in (window.width, window.height))
-    return Frame(width, height, float(zoom * window.box_height), window.aspect)
+    return PatchFormat(width, height, float(zoom * window.box_height), window.aspect)
 
 
 def _template(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    frame, count = _crop(job, 48, _CELL), job.size(40, 800, 4000)
-    features = OrientedGradients(frame.width // _CELL, frame.height // _CELL, _CELL)
-    learner = TemplateLearner((sieve,), (threshold,), frame, features, OverlapMerge(0.6))
+    patch_format, count = _crop(job, 48, _CELL), job.size(40, 800, 4000)
+    features = OrientedGradients(patch_format.width // _CELL, patch_format.height // _CELL, _CELL)
+    learner = TemplateLearner((sieve,), (threshold,), patch_format, features, OverlapMerge(0.6))
     background = max(count, 1000)
     schedule = job.schedule(3, count, background, job.jitter(0.04, 0.072), later=background // 2)
     # Blur would take away the fine edges that a few examples are known by.
-    sharp = replace(schedule.object_changes, degradation=replace(_DEGRADATION, blur=0.05))
-    schedule = replace(schedule, object_changes=sharp)
-    template = bootstrap("template", learner, schedule, job.course).template
+    sharp = replace(schedule.object_augmentation, degradation=replace(_DEGRADATION, blur=0.05))
+    schedule = replace(schedule, object_augmentation=sharp)
+    template = bootstrap("template", learner, schedule, job.training_set).template
     assert template
     # The second look is at the box that the first corrected, and all three opinions count.
     return replace(template, previous_score_weight=0.2), replace(template, previous_score_weight=0.25)
@@ -111,13 +113,13 @@ def _network(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
     window = job.plan.window
     height = 32 * window.box_height / max(window.width, window.height)
     layers = (16, 4, 2), (32, 3, 2), (48, 3, 1), (64, 3, 1), (64, 3, 1)
-    frame, keypoints = Frame(32, 32, height, window.aspect), job.course.objects.keypoints.shape[1]
-    learner = VerifierLearner((sieve,), (threshold,), frame, layers, keypoints, OverlapMerge(0.6), rate=0.01)
+    patch_format, keypoints = PatchFormat(32, 32, height, window.aspect), job.training_set.objects.keypoints.shape[1]
+    learner = VerifierLearner((sieve,), (threshold,), patch_format, layers, keypoints, OverlapMerge(0.6), rate=0.01)
     count = job.size(200, 10_000, 100_000)
     schedule = job.schedule(4, count, count, job.jitter(0.06, 0.12))
     background = Augmentation(job.jitter(0.03, 0.06), _DEGRADATION)
-    schedule = replace(schedule, background_changes=background, repeat_hard=True)
-    verifier = bootstrap("network", learner, schedule, job.course).verifier
+    schedule = replace(schedule, background_augmentation=background, repeat_hard=True)
+    verifier = bootstrap("network", learner, schedule, job.training_set).verifier
     assert verifier
     return (verifier,)
 
@@ -127,27 +129,27 @@ def _window(
 ) -> tuple[Stage, ...]:
     mask, is_svm = full_mask(job.plan.window.width, job.plan.window.height), kind == "svm"
     features = EqualisedGray(mask, plane=False) if is_svm else WithCensus(LogisticGray(mask))
-    search = Search(0.002, (sieve,), (threshold,), *((-1.0, 4) if is_svm else (-0.01, 100)))
+    mining = Mining(0.002, (sieve,), (threshold,), *((-1.0, 4) if is_svm else (-0.01, 100)))
     count = job.size(50, 1500, 6000) if is_svm else job.size(200, 8000, 40_000)
-    learner = WindowLearner(job.plan.window, features, classifier(), search, reach=1)
+    learner = WindowLearner(job.plan.window, features, classifier(), mining, search_radius=1)
     schedule = job.schedule(4, count, count, job.jitter(0.025, 0.06), later=count // 3)
     return (bootstrap(kind, learner, schedule, job.framed()).stages[-1],)
 
 
 def _components(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    course, window, count = job.framed(), job.plan.window, job.size(50, 1500, 6000)
-    course, jitter = replace(course, objects=with_keypoints(course.objects)), job.jitter(0.025, 0.06)
-    plans = *grow_parts(course, jitter), gray_part("whole", window.width, window.height)
-    learner = ComponentLearner(window, plans, positions=True, search=Search(0, (sieve,), (threshold,), -3, 1))
-    stage = bootstrap("components", learner, job.schedule(3, count, count, jitter, count // 3), course).stage
+    training_set, window, count = job.framed(), job.plan.window, job.size(50, 1500, 6000)
+    training_set, jitter = replace(training_set, objects=with_keypoints(training_set.objects)), job.jitter(0.025, 0.06)
+    plans = *grow_parts(training_set, jitter), gray_part("whole", window.width, window.height)
+    learner = ComponentLearner(window, plans, positions=True, mining=Mining(0, (sieve,), (threshold,), -3, 1))
+    stage = bootstrap("components", learner, job.schedule(3, count, count, jitter, count // 3), training_set).stage
     assert stage
     return (stage,)
 
 
 def _condition(number: int, job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
     jitter = replace(conditions.JITTER, mirror=job.plan.jitter.mirror, reflect=job.plan.jitter.reflect)
-    stage = conditions.CONDITIONS[number].train(job.framed(), conditions.Sizes(share=0.02), jitter)
-    return (replace(stage, reach=2),)
+    stage = conditions.CONDITIONS[number].train(job.framed(), conditions.Sizes(window_fraction=0.02), jitter)
+    return (replace(stage, search_radius=2),)
 
 
 def _svm(kernel: Kernel, c: float) -> Recipe:

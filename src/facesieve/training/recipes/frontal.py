@@ -13,13 +13,13 @@ from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Window
 from facesieve.scan.stage import Stage
 from facesieve.training.alignment import align, mean_shape
-from facesieve.training.bootstrap import Augmentation, Course, Schedule, bootstrap
+from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
 from facesieve.training.calibration import calibrate
 from facesieve.training.data.degradation import Degradation
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.patches import Jitter
 from facesieve.training.stages.sieve_learner import SieveLearner
-from facesieve.training.window_learner import Search
+from facesieve.training.window_learner import Mining
 
 SCALE_STEP = 12 ** (1 / 13)
 """Heisele et al. scan 14 scales from 0.1 to 1.2."""
@@ -37,28 +37,34 @@ VIRTUAL_FACES = Augmentation(
 )
 
 
-def read_course(data: Path, seed: int, checkpoints: Path | None, max_error: float = FRONTAL) -> Course:
+def read_training_set(data: Path, seed: int, checkpoints: Path | None, max_error: float = FRONTAL) -> TrainingSet:
     examples = read_training(data)
     faces = objects_of(examples)
-    return Course(examples, align(faces, mean_shape(faces), max_error), WINDOW, 22, seed, checkpoints)
+    return TrainingSet(examples, align(faces, mean_shape(faces), max_error), WINDOW, 22, seed, checkpoints)
 
 
-def search_behind(sieve: Sieve, share: float, threshold: float, greed: float) -> Search:
-    return Search(share, (sieve,), (SIEVE_THRESHOLDS[1],), threshold, greed)
+def mining_behind(sieve: Sieve, window_fraction: float, threshold: float, hardness_weight: float) -> Mining:
+    return Mining(window_fraction, (sieve,), (SIEVE_THRESHOLDS[1],), threshold, hardness_weight)
 
 
 def finish(
-    sieve: Sieve, stage: Stage, threshold: float, merge: MergeRule, data: Path, stricter: float = 0, **facts: Any
+    sieve: Sieve,
+    stage: Stage,
+    threshold: float,
+    merge: MergeRule,
+    data: Path,
+    sieve_threshold_increase: float = 0,
+    **fields: Any,
 ) -> Detector:
-    """The calibrated detector. `stricter` raises the sieve's thresholds; `facts` are further fields."""
-    thresholds = np.array([(lenient + stricter, threshold) for lenient in SIEVE_THRESHOLDS], np.float32)
-    detector = Detector(facts.pop("window", WINDOW), (sieve, stage), merge, thresholds, label="face", **facts)
+    """The calibrated detector. `sieve_threshold_increase` raises the sieve's thresholds; `fields` are further fields."""
+    thresholds = np.array([(lenient + sieve_threshold_increase, threshold) for lenient in SIEVE_THRESHOLDS], np.float32)
+    detector = Detector(fields.pop("window", WINDOW), (sieve, stage), merge, thresholds, label="face", **fields)
     return calibrate(detector, read_set(data, "val/wider"))
 
 
-def train_sieve(course: Course) -> Sieve:
-    learner = SieveLearner(WINDOW, sizes=(8, 24, 56, 96, 128), context=2, sample=16_384)
+def train_sieve(training_set: TrainingSet) -> Sieve:
+    learner = SieveLearner(WINDOW, sizes=(8, 24, 56, 96, 128), context=2, sample_size=16_384)
     changes = replace(VIRTUAL_FACES, jitter=replace(VIRTUAL_FACES.jitter, shift=0.025, scale=0.06, roll=8))
-    sieve = bootstrap("frontal-sieve", learner, Schedule(5, 60_000, 60_000, changes), course).sieve
+    sieve = bootstrap("frontal-sieve", learner, Schedule(5, 60_000, 60_000, changes), training_set).sieve
     assert sieve
     return sieve

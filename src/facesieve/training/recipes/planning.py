@@ -13,13 +13,13 @@ from facesieve.features.hog import OrientedGradients
 from facesieve.geometry import centres, sizes, with_aspect
 from facesieve.options import SMALLEST_SIZE
 from facesieve.scan.pyramid import Window
-from facesieve.training.data.sampling import Places
+from facesieve.training.data.sampling import Samples
 from facesieve.training.patches import Jitter, cut_windows
 
 _BOX_SIDE = 17  # Of a square box in the window, in pixels.
 _CONTEXT = 0.18  # Box sides around the box that the window takes in, where the images have them.
-_ASPECTS_IN_A_SHAPE = 2.4  # The widest over the narrowest that one window copes with.
-_MOST_SHAPES = 3
+_MAX_ASPECT_RANGE = 2.4  # The widest over the narrowest that one window copes with.
+_MAX_SHAPES = 3
 
 
 @dataclass(frozen=True)
@@ -37,13 +37,13 @@ class Plan:
         return f"{self.window.width}x{self.window.height} window{crops}, {' and '.join(changes) or 'not mirrored'}"
 
 
-def split_by_shape(objects: Places) -> list[Mask]:
+def split_by_shape(objects: Samples) -> list[Mask]:
     """Groups of similar aspect ratio. Most data sets are one group; stray boxes do not make another."""
     aspects = np.log(np.divide(*sizes(objects.boxes).T))
     groups = np.zeros(len(aspects), int)
-    for count in range(2, _MOST_SHAPES + 1):
+    for count in range(2, _MAX_SHAPES + 1):
         spreads = [np.ptp(np.quantile(aspects[groups == g], (0.1, 0.9))) for g in np.unique(groups)]
-        if max(spreads) <= np.log(_ASPECTS_IN_A_SHAPE):
+        if max(spreads) <= np.log(_MAX_ASPECT_RANGE):
             break
         middles = np.linspace(np.quantile(aspects, 0.08), np.quantile(aspects, 0.92), count)
         for _ in range(10):
@@ -55,7 +55,7 @@ def split_by_shape(objects: Places) -> list[Mask]:
     return [groups == group for group in np.unique(groups)]
 
 
-def plan(examples: Sequence[Example], objects: Places, mirror: bool | None, rng: np.random.Generator) -> Plan:
+def plan(examples: Sequence[Example], objects: Samples, mirror: bool | None, rng: np.random.Generator) -> Plan:
     """The examples carry their `width` and `height` as tags."""
     extents = sizes(objects.boxes)
     aspect = float(np.median(extents[:, 0] / extents[:, 1]).clip(1 / 12, 12))
@@ -91,9 +91,9 @@ def _looks_alike(patches: Bytes, changed: Bytes, limit: float) -> bool:
     return bool(common - 1 / len(patches) < limit)
 
 
-def _mirrored_order(objects: Places) -> tuple[int, ...]:
+def _mirrored_order(objects: Samples) -> tuple[int, ...]:
     """Which keypoint each becomes in a mirror: the one whose usual place is nearest."""
-    places: Array = (objects.keypoints - centres(objects.boxes)[:, None]) / sizes(objects.boxes)[:, None]
-    usual = np.nan_to_num(places).sum(0) / np.maximum((~np.isnan(places)).sum(0), 1)
+    positions: Array = (objects.keypoints - centres(objects.boxes)[:, None]) / sizes(objects.boxes)[:, None]
+    usual = np.nan_to_num(positions).sum(0) / np.maximum((~np.isnan(positions)).sum(0), 1)
     distances = ((usual[:, None] - usual * (-1, 1)) ** 2).sum(2)
     return tuple(linear_sum_assignment(distances)[1].tolist())

@@ -12,11 +12,11 @@ from facesieve.kernels.simd import LANES, bits, count_ones, load, saturating_add
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.data.sampling import draw_by_weight, random_windows
-from facesieve.training.patches import Frame, Patches
+from facesieve.training.patches import Patches, PatchFormat
 
 _MARGINS = np.array([0, 0, 1, 2, 3, 5, 8, 12, 18, 26, 40])
-_HARDEST = 0.3  # This share of the objects has its weight capped: some labels are hopeless.
-_PRUNED = 0.03  # The share of passing windows that an early exit may lose; an object has several.
+_CAPPED_FRACTION = 0.3  # This share of the objects has its weight capped: some labels are hopeless.
+_EXIT_LOSS = 0.03  # The share of passing windows that an early exit may lose; an object has several.
 
 
 @dataclass
@@ -27,25 +27,27 @@ class SieveLearner:
     sizes: tuple[int, ...]
     context: int = 0
     trials: int = 1000  # Comparisons tried at a time.
-    sample: int = 49_152  # Patches of each class that they are tried on; a multiple of 64.
+    sample_size: int = 49_152  # Patches of each class that they are tried on; a multiple of 64.
     smoothing: float = 2e-4  # Added to the weight in each entry of a table; more keeps few objects from overfitting.
-    ranks_all: bool = False  # Mine among all windows, and not only those that score like objects.
+    mines_all_windows: bool = False  # Mine among all windows, and not only those that score like objects.
     sieve: Sieve | None = field(default=None, init=False)
-    lenient: float = field(default=0.0, init=False)  # A threshold that nearly all objects pass.
+    lenient_threshold: float = field(default=0.0, init=False)  # A threshold that nearly all objects pass.
 
     def __post_init__(self) -> None:
         rows, columns = window_cells(self.window, self.context)
-        self.frame = Frame(CELL * (columns + 4), CELL * (rows + 4), self.window.box_height)
+        self.patch_format = PatchFormat(CELL * (columns + 4), CELL * (rows + 4), self.window.box_height)
         self._shape = CHANNELS, rows, columns
         self._tests = np.empty((0, TESTS, 3), np.int64)  # Cell a, cell b, margin.
         self._tables = np.empty((0, 1 << TESTS), np.int8)
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
         if self.sieve is None:
             return random_windows(pyramid, 0.01, rng)
-        if self.ranks_all or self.lenient > 0:  # Where the classes are apart, little background would pass.
+        if (
+            self.mines_all_windows or self.lenient_threshold > 0
+        ):  # Where the classes are apart, little background would pass.
             return self.sieve.without_exits().run(pyramid, None, -1e6)
-        return self.sieve.run(pyramid, None, self.lenient)
+        return self.sieve.run(pyramid, None, self.lenient_threshold)
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         rows = [patch_channels(p.pixels).reshape(len(p.pixels), -1) for p in (objects, background)]
@@ -55,10 +57,10 @@ class SieveLearner:
         # Mining drew the background in proportion to its weight, so it starts out level.
         background_scores = np.zeros(len(rows[1]))
         while len(self._tables) < self.sizes[progress[0]]:
-            capped = 1 / (1 + np.exp(object_scores - np.quantile(object_scores, _HARDEST)))
+            capped = 1 / (1 + np.exp(object_scores - np.quantile(object_scores, _CAPPED_FRACTION)))
             weights = [w / w.sum() for w in (capped, np.exp(background_scores))]
             phase = rng.random()
-            drawn = [draw_by_weight(w, self.sample, phase) for w in weights]
+            drawn = [draw_by_weight(w, self.sample_size, phase) for w in weights]
             tests = self._search(_transpose(rows[0], drawn[0]), _transpose(rows[1], drawn[1]), rng)
             codes = [_codes(cells, tests) for cells in columns]
             masses = [np.bincount(c, w, 1 << TESTS) + self.smoothing for c, w in zip(codes, weights, strict=True)]
@@ -67,9 +69,11 @@ class SieveLearner:
             object_scores += trace[-1] / UNIT
             background_scores += table[codes[1]] / UNIT
             self._tests, self._tables = (np.vstack([self._tests, tests[None]]), np.vstack([self._tables, table]))
-        self.lenient = float(np.quantile(object_scores, 0.02))
+        self.lenient_threshold = float(np.quantile(object_scores, 0.02))
         self.sieve = self._freeze(np.array(trace).reshape(-1, GROUP, len(rows[0])).sum(1).cumsum(0) / UNIT)
-        return f"{len(self._tables)} tables, {len(rows[1]):,} negatives, 98% of objects above {self.lenient:.2f}"
+        return (
+            f"{len(self._tables)} tables, {len(rows[1]):,} negatives, 98% of objects above {self.lenient_threshold:.2f}"
+        )
 
     def _search(self, objects: Bytes, background: Bytes, rng: np.random.Generator) -> Ints:
         """Four comparisons, each the best found given the others: at random first, then nearby."""
@@ -107,16 +111,16 @@ class SieveLearner:
     def _freeze(self, running: Array) -> Sieve:
         """`running` is each object's score after each group. The exits are linear in the threshold."""
         thresholds = np.quantile(running[-1], [0.02, 0.15])
-        low, high = (np.quantile(running[:, running[-1] >= t], _PRUNED, axis=1) for t in thresholds)
-        slopes = (high - low) / max(np.ptp(thresholds), 1e-6)
-        floors = low - slopes * thresholds[0]
-        floors[-1], slopes[-1] = 0, 1
+        low, high = (np.quantile(running[:, running[-1] >= t], _EXIT_LOSS, axis=1) for t in thresholds)
+        exit_slopes = (high - low) / max(np.ptp(thresholds), 1e-6)
+        exit_offsets = low - exit_slopes * thresholds[0]
+        exit_offsets[-1], exit_slopes[-1] = 0, 1
         return Sieve(
             cells=np.stack(np.unravel_index(self._tests[..., :2], self._shape), axis=-1).astype(np.uint8),
             margins=self._tests[..., 2].astype(np.uint8),
             tables=self._tables,
-            floors=floors.astype(np.float32),
-            slopes=slopes.astype(np.float32),
+            exit_offsets=exit_offsets.astype(np.float32),
+            exit_slopes=exit_slopes.astype(np.float32),
             context=self.context,
         )
 

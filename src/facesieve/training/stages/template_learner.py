@@ -16,30 +16,30 @@ from facesieve.geometry import with_aspect
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.stage import Candidates, Stage, run_stages
-from facesieve.training.patches import Frame, Patches
+from facesieve.training.patches import Patches, PatchFormat
 from facesieve.training.window_learner import labelled
 
-_MOST_BACKGROUND = 6000  # LIBLINEAR takes 24 bytes for each feature of each patch.
+_MAX_BACKGROUND = 6000  # LIBLINEAR takes 24 bytes for each feature of each patch.
 
 
 @dataclass
 class TemplateLearner:
-    """Learns to verify what `front`, stages run at `thresholds`, lets through. It keeps its patches."""
+    """Learns to verify what `earlier_stages`, stages run at `thresholds`, lets through. It keeps its patches."""
 
-    front: tuple[Stage, ...]
+    earlier_stages: tuple[Stage, ...]
     thresholds: tuple[float, ...]
-    frame: Frame
+    patch_format: PatchFormat
     features: Features
     thinning: MergeRule
-    most: int = 3000  # Candidates to look at in an image.
+    max_candidates: int = 3000  # Candidates to look at in an image.
     C: float = 0.001
     alpha: float = 0.02  # For each patch.
     template: Template | None = field(default=None, init=False)
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
-        candidates = run_stages(self.front, self.thresholds, pyramid)
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        candidates = run_stages(self.earlier_stages, self.thresholds, pyramid)
         boxes = self.thinning.merge(candidates).boxes
-        boxes = boxes[rng.permutation(len(boxes))[: self.most if self.template else self.most // 4]]
+        boxes = boxes[rng.permutation(len(boxes))[: self.max_candidates if self.template else self.max_candidates // 4]]
         if self.template is None:
             return Candidates.of(boxes, 0)
         # Correcting a box makes background look more like the object, so learn from that too.
@@ -58,7 +58,7 @@ class TemplateLearner:
         else:
             self._background = np.concatenate([self._background, self.features.transform(background.pixels)])
             hardest = np.argsort(-self._background @ self.template.matrix[:, SCORE], kind="stable")
-            self._background = self._background[np.sort(hardest[:_MOST_BACKGROUND])]
+            self._background = self._background[np.sort(hardest[:_MAX_BACKGROUND])]
         features, is_object = labelled(self._objects, self._background)
         middle = features.mean(0)
         features -= middle
@@ -67,12 +67,12 @@ class TemplateLearner:
         matrix = np.column_stack([svm.coef_[0], self._corrections[:-1]]).astype(np.float32)
         offsets = np.r_[svm.intercept_ - svm.coef_[0] @ middle, self._corrections[-1]].astype(np.float32)
         keypoints = (len(offsets) - 5) // 2
-        self.template = Template(self.features, matrix, offsets, self.frame.box_height, keypoints, self.thinning)
+        self.template = Template(self.features, matrix, offsets, self.patch_format.box_height, keypoints, self.thinning)
         return f"{len(self._objects):,} objects, {len(self._background):,} negatives"
 
     def _fit_corrections(self, objects: Patches) -> Array:
         """(features + 1, outputs): the weights, and then the offsets."""
-        targets = objects.targets(self.frame)[:, 1:]
+        targets = objects.targets(self.patch_format)[:, 1:]
         complete = ~np.isnan(targets).any(1)
         if complete.mean() < 0.5:
             targets, complete = targets[:, :4], np.ones(len(targets), bool)

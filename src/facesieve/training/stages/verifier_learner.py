@@ -19,7 +19,7 @@ from facesieve.nn.network import Network
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Pyramid
 from facesieve.scan.stage import Candidates, Stage, run_stages
-from facesieve.training.patches import Frame, Patches
+from facesieve.training.patches import Patches, PatchFormat
 
 with needing_extra("network"):
     import torch
@@ -76,14 +76,14 @@ def _one_thread() -> Iterator[None]:
 
 @dataclass
 class VerifierLearner:
-    """Learns to verify what `front`, stages run at `thresholds`, lets through.
+    """Learns to verify what `earlier_stages`, stages run at `thresholds`, lets through.
 
     `layers` has the channels, side and stride of each convolution; together they must leave one pixel.
     """
 
-    front: tuple[Stage, ...]
+    earlier_stages: tuple[Stage, ...]
     thresholds: tuple[float, ...]
-    frame: Frame
+    patch_format: PatchFormat
     layers: tuple[tuple[int, int, int], ...]
     keypoints: int = 0
     thinning: MergeRule | None = None
@@ -93,8 +93,8 @@ class VerifierLearner:
     follows_corrections: bool = False  # Also mine where it moves background to, which looks more like an object.
     verifier: Verifier | None = dataclasses.field(default=None, init=False)
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
-        candidates = run_stages(self.front, self.thresholds, pyramid)
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        candidates = run_stages(self.earlier_stages, self.thresholds, pyramid)
         if self.thinning:
             candidates = self.thinning.merge(candidates)
         if self.verifier is None:
@@ -127,7 +127,9 @@ class VerifierLearner:
                 optimiser.zero_grad()
             totals += losses.detach()
         network = self._freeze(crops[np.concatenate(batches[:8])])
-        self.verifier = Verifier(network, self.frame.box_height, self.keypoints, self.thinning, 0.0, self.corrects_roll)
+        self.verifier = Verifier(
+            network, self.patch_format.box_height, self.keypoints, self.thinning, 0.0, self.corrects_roll
+        )
         return "loss {:.4f}, errors: box {:.4f}, keypoints {:.4f}, roll {:.3f}".format(*totals / len(batches))
 
     @property
@@ -146,7 +148,7 @@ class VerifierLearner:
 
     def _targets(self, objects: Patches, count: int) -> Array:
         """A row for each crop, objects first. NaN marks an output that has no target."""
-        known = objects.targets(self.frame)[:, : self._roll_output]
+        known = objects.targets(self.patch_format)[:, : self._roll_output]
         targets = np.full((count, len(self._model.units)), np.nan, np.float32)
         targets[: len(known), : known.shape[1]] = known
         if self.corrects_roll:
@@ -172,7 +174,7 @@ class VerifierLearner:
                 unit, zero = next_unit, 0
             filters = (model.head.weight * model.units[:, None]).numpy()[:, None, None]
             layers.append(quantise(filters * unit, (model.head.bias * model.units).numpy(), 0, np.ones(1), 1))
-        return Network(self.frame.width, self.frame.height, tuple(layers))
+        return Network(self.patch_format.width, self.patch_format.height, tuple(layers))
 
 
 def _losses(outputs: Any, targets: Any, roll: int) -> Any:
