@@ -14,7 +14,7 @@ from facesieve.classifiers.tables import Tables
 from facesieve.model.file import read_part, write_part
 from facesieve.training.learners import SVM, AdaBoost, Bagging, BandPass, Ridge, SNoW, rowley_regions
 from facesieve.training.learners import svm as svm_module
-from facesieve.training.learners.snow import winnow
+from facesieve.training.learners.snow import WinnowRule, winnow
 from facesieve.training.reduction import select_terms
 
 REGIONS = [np.arange(start, start + 4) for start in (0, 4, 8)]
@@ -113,7 +113,7 @@ def test_ridge_and_its_adaptive_penalty(rng):
 def test_winnow_and_its_tables(rng):
     active, is_object = rng.integers(4, size=(60, 7), dtype=np.uint8), rng.random(60) < 0.5
     units, expected = np.ones((7, 4, 2), np.float32), np.ones((7, 4, 2))
-    winnow(active, is_object, np.arange(60), 1.3, 0.6, 0.11, units)
+    winnow(active, is_object, np.arange(60), WinnowRule(promotion=1.3, demotion=0.6, margin=0.11), units)
     for levels, label in zip(active, is_object.astype(int), strict=True):
         if expected[range(7), levels, label].mean() <= 1.11:
             expected[range(7), levels, label] *= 1.3

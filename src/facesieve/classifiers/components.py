@@ -12,7 +12,13 @@ from facesieve.model.parts import Part
 from facesieve.scan.pyramid import HEIGHT, STRIDE, WIDTH, Layout, Pyramid, Window
 from facesieve.scan.windows import address_of, positions_of
 
-_MAX_OVERHANG = 6  # Pixels by which a part may overhang its level, into the margin.
+_MAX_OVERHANG = 6  # Pixels by which a part may extend past the edge of its level, into the margin.
+
+# A search region: a rectangle of positions for a part's top left corner, in one level.
+_REGION = np.dtype([(name, np.int64) for name in ("level", "x", "y", "columns", "rows", "address", "stride")])
+
+# The position with the highest response, and that response.
+_PEAK = np.dtype([("level", np.int64), ("x", np.int64), ("y", np.int64), ("response", np.float32)], align=True)
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,66 +98,73 @@ def find_parts(
     scales = layout.scales[levels, None]
     middles = (corners + np.array([window.width, window.height]) / 2) / scales
     for index, part in enumerate(components):
+        # 1. Lay out each window's search regions.
         expected = middles + np.array([part.x, part.y]) / scales
         height, width = part.classifier.features.shape
         fits = (layout.rasters[1:, [WIDTH, HEIGHT]] + 2 * _MAX_OVERHANG >= (width, height)).all(1)
         searched = (levels[:, None] + np.arange(-level_radius, level_radius + 1)).clip(1, fits.sum())
         regions = _regions(layout, part, searched, expected)
-        marks = np.zeros(len(pyramid.pixels), np.bool_)  # Only the pages that are touched cost anything.
+
+        # 2. Score each position that lies in any region, and store its response under its address.
+        marks = np.zeros(len(pyramid.pixels), np.bool_)  # Memory is used only for the pages that are written.
         first, last = _mark(regions, marks)
         needed = first + np.flatnonzero(marks[first : last + 1])
-        # A position's response is found by its address, with no search.
         by_address = np.empty(last + 1, np.float32)
         by_address[needed] = score_patches(part.classifier, pyramid, needed)
-        best = np.empty((len(addresses), 3), np.int64)
-        _maximise(regions, by_address, best)
-        rows = np.arange(len(best))
-        level, start = searched[rows, best[:, 0]], regions[rows, best[:, 0]]
-        responses[:, index] = by_address[start[:, 0] + best[:, 2] * start[:, 1] + best[:, 1]]
-        centre = start[:, 4:] + best[:, 1:] + np.array([width, height]) / 2
-        keypoints[:, index] = centre / layout.scales[level, None]
+
+        # 3. Take the best position in each window's regions.
+        peaks = np.empty(len(addresses), _PEAK)
+        _find_peaks(regions, by_address, peaks)
+        responses[:, index] = peaks["response"]
+        centre = np.column_stack([peaks["x"], peaks["y"]]) + np.array([width, height]) / 2
+        keypoints[:, index] = centre / layout.scales[peaks["level"], None]
         offsets[:, index] = (keypoints[:, index] - expected) * scales / window.height
     return responses, offsets, keypoints
 
 
-def _regions(layout: Layout, part: Component, levels: Ints, expected: Array) -> Ints:
-    """The search region in each level, as its first address, stride, columns, rows, x and y."""
-    extent, search_radius = np.array(part.classifier.features.shape[::-1]), np.array([part.radius_x, part.radius_y])
+def _regions(layout: Layout, part: Component, levels: Ints, expected: Array) -> Array:
+    """A `_REGION` for each of (windows, levels), around the part's `expected` centre in the image."""
+    extent, radius = np.array(part.classifier.features.shape[::-1]), np.array([part.radius_x, part.radius_y])
     corner = np.rint(expected[:, None] * layout.scales[levels, None] - extent / 2).astype(np.int64)
     rasters = layout.rasters[levels]
     last_position = rasters[..., [WIDTH, HEIGHT]] - extent + _MAX_OVERHANG
     low, high = (
-        (corner - search_radius).clip(-_MAX_OVERHANG, last_position),
-        (corner + search_radius).clip(-_MAX_OVERHANG, last_position),
+        np.moveaxis(end.clip(-_MAX_OVERHANG, last_position), -1, 0) for end in (corner - radius, corner + radius)
     )
-    first = address_of(layout, levels, low[..., 0], low[..., 1])
-    return np.ascontiguousarray(np.dstack([first, rasters[..., STRIDE], high - low + 1, low]))
+    regions = np.empty(levels.shape, _REGION)
+    regions["level"], regions["stride"] = levels, rasters[..., STRIDE]
+    regions["x"], regions["y"] = low
+    regions["columns"], regions["rows"] = high - low + 1
+    regions["address"] = address_of(layout, levels, *low)
+    return regions
 
 
 @kernel
-def _mark(regions: Ints, marks: Array) -> tuple[int, int]:
-    """Mark every address in the regions, and return the least and the greatest."""
-    least, greatest = len(marks), 0
-    for n in range(regions.shape[0]):
-        for level in range(regions.shape[1]):
-            first, stride, columns, rows = regions[n, level, :4]
-            least, greatest = min(least, first), max(greatest, first + (rows - 1) * stride + columns - 1)
+def _mark(regions: Array, marks: Array) -> tuple[int, int]:
+    """Mark every address in the regions, and return the lowest and the highest."""
+    lowest, highest = len(marks), 0
+    for window in range(regions.shape[0]):
+        for index in range(regions.shape[1]):
+            region = regions[window, index]
+            address, stride, columns, rows = region.address, region.stride, region.columns, region.rows
+            lowest, highest = min(lowest, address), max(highest, address + (rows - 1) * stride + columns - 1)
             for y in range(rows):
                 for x in range(columns):
-                    marks[np.uint64(first + y * stride + x)] = True
-    return least, greatest
+                    marks[np.uint64(address + y * stride + x)] = True
+    return lowest, highest
 
 
 @kernel
-def _maximise(regions: Ints, responses: Floats, best: Ints) -> None:
-    """The region, x and y of each window's greatest response."""
-    for n in range(regions.shape[0]):
-        greatest, at = np.float32(-np.inf), (0, 0, 0)
-        for level in range(regions.shape[1]):
-            first, stride, columns, rows = regions[n, level, :4]
-            for y in range(rows):
-                for x in range(columns):
-                    response = responses[np.uint64(first + y * stride + x)]
-                    if response > greatest:
-                        greatest, at = response, (level, x, y)
-        best[n, 0], best[n, 1], best[n, 2] = at
+def _find_peaks(regions: Array, responses: Floats, peaks: Array) -> None:
+    """Fill in a `_PEAK` for each window. `responses` is indexed by address."""
+    for window in range(regions.shape[0]):
+        highest, best_index, best_x, best_y = np.float32(-np.inf), 0, 0, 0
+        for index in range(regions.shape[1]):
+            region = regions[window, index]
+            for y in range(region.rows):
+                for x in range(region.columns):
+                    response = responses[np.uint64(region.address + y * region.stride + x)]
+                    if response > highest:
+                        highest, best_index, best_x, best_y = response, index, x, y
+        region, peak = regions[window, best_index], peaks[window]
+        peak.level, peak.x, peak.y, peak.response = region.level, region.x + best_x, region.y + best_y, highest

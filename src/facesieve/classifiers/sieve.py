@@ -3,12 +3,12 @@
 import functools
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from facesieve.arrays import Array, Bytes, Floats, Ints
-from facesieve.features.channels import CELL, CHANNELS, PLANES, QUARTER_TURN, fill_channels, plane_size
+from facesieve.arrays import Array, Bytes, Floats, Record
+from facesieve.features.channels import CELL, CHANNELS, PLANES, QUARTER_TURN, Planes, fill_channels, plane_size
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import (
     LANES,
@@ -25,7 +25,7 @@ from facesieve.kernels.simd import (
     where,
 )
 from facesieve.scan.pyramid import MARGIN, Layout, Pyramid, Window
-from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
+from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, X0, X1, Y0, Y1, Candidates, Stage
 
 TESTS = 4
 """Comparisons in a learner; their bits index its table."""
@@ -40,7 +40,43 @@ _MAX_OVERHANG = MARGIN // CELL - 3  # Cells. The rest of the margin feeds the ch
 _BAND_CELLS = 64_000  # A band's channels stay in the L2 cache.
 _MIN_BAND_ROWS = 48
 _DENSE_WINDOWS = 3_000
-_REJECTED = -32_768
+_REJECTED = -32_768  # The score of a rejected window: the lowest int16.
+
+# A band is a run of rows of windows in one level. It is the unit of work of a thread.
+_BAND = np.dtype(
+    [
+        ("address", np.int64),  # Of its top left pixel in the pyramid.
+        ("stride", np.int64),  # Bytes from one row of pixels to the next.
+        ("columns", np.int64),  # Of cells.
+        ("rows", np.int64),  # Of windows, including those that only overlap a neighbouring band.
+        ("own_start", np.int64),  # The range of rows whose maxima this band reports.
+        ("own_stop", np.int64),
+        ("row_step", np.int64),
+        ("x", np.float64),  # The centre of its first window, in pixels of the level.
+        ("y", np.float64),
+        ("scale", np.float64),  # Of the level.
+    ]
+)
+
+
+class _Learners(NamedTuple):
+    """The weak learners of a sieve, laid out for the kernels."""
+
+    cells: Bytes  # (turns, 3, learners * 4 * 2): the channels, the rows and the columns of the compared cells
+    margins: Bytes  # Each is repeated four times, for `load_quad`.
+    tables: Array
+
+
+class _ScanPlan(NamedTuple):
+    """Everything that a scan needs except the pixels."""
+
+    bands: Array  # Of `_BAND`.
+    exit_scores: Array  # (bands, groups) int16: the running score that a window needs after each group
+    learners: _Learners
+    window_rows: int  # In cells.
+    window_columns: int
+    box_width: float  # In pixels of a level.
+    box_height: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,10 +132,6 @@ class Sieve(Stage, kind="sieve"):
         is_last = np.arange(len(self.exit_offsets)) == len(self.exit_offsets) - 1
         return replace(self, exit_offsets=np.float32(-1e6) * ~is_last, exit_slopes=is_last.astype(np.float32))
 
-    @functools.cached_property
-    def _margin_quads(self) -> Bytes:
-        return np.repeat(self.margins, 4)
-
     def turned_cells(self, side: int) -> Bytes:
         """`cells` for each clockwise quarter turn of a window of `side` cells."""
         turned = [self.cells]
@@ -109,18 +141,13 @@ class Sieve(Stage, kind="sieve"):
         return np.array(turned)
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        bands, places, bounds, room, cells = _plan(self, pyramid.layout, threshold)
-        window = pyramid.layout.window
-        tall, wide = window_cells(window, self.context)
-        box = float(window.box_width), float(window.box_height)
-        weights = cells, self._margin_quads, self.tables
+        plan, capacities = _plan_scan(self, pyramid.layout, threshold)
 
         def scan(start: int, stop: int) -> Floats:
-            found = np.empty((room[stop] - room[start], POINTS), np.float32)
-            share = bands[start:stop], places[start:stop], bounds[start:stop]
-            return found[: _scan(pyramid.pixels, *share, tall, wide, *box, *weights, found)]
+            found = np.empty((sum(capacities[start:stop]), POINTS), np.float32)
+            return found[: _scan(pyramid.pixels, plan, start, stop, found)]
 
-        return Candidates(np.concatenate(pyramid.workers.divide(scan, len(bands))))
+        return Candidates(np.concatenate(pyramid.workers.divide(scan, len(capacities))))
 
 
 def window_cells(window: Window, context: int) -> tuple[int, int]:
@@ -129,98 +156,96 @@ def window_cells(window: Window, context: int) -> tuple[int, int]:
 
 
 @functools.lru_cache(maxsize=64)
-def _plan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[Ints, Array, Array, list[int], Bytes]:
-    """Cut the scanned levels into bands of window rows; see `_scan`. Also bounds their candidates."""
-    tall, wide = window_cells(layout.window, sieve.context)
-    over_y, over_x = (min(_MAX_OVERHANG, side * 5 // 12) for side in (tall, wide))
-    bands, places, thresholds, room = [], [], [], [0]
+def _plan_scan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[_ScanPlan, list[int]]:
+    """Cut the scanned levels into bands. Also return the largest number of candidates that each band can give."""
+    window_rows, window_columns = window_cells(layout.window, sieve.context)
+    overhang_y, overhang_x = (min(_MAX_OVERHANG, side * 5 // 12) for side in (window_rows, window_columns))
+    bands, thresholds, capacities = [], [], []
     for level in layout.scanned:
         offset, stride, width, height = layout.rasters[level].tolist()
-        across = -(-width // CELL) + 2 * over_x - wide + 1
-        down = -(-height // CELL) + 2 * over_y - tall + 1
-        if across < 1 or down < 1:
+        windows_across = -(-width // CELL) + 2 * overhang_x - window_columns + 1
+        windows_down = -(-height // CELL) + 2 * overhang_y - window_rows + 1
+        if windows_across < 1 or windows_down < 1:
             continue
-        columns = across + wide + 1
-        pieces = math.ceil(down / max(_BAND_CELLS // columns, _MIN_BAND_ROWS))
-        step = sieve.row_step if across * down > _DENSE_WINDOWS else 1
-        edges = [down * piece // pieces // step * step for piece in range(pieces)]
-        for start, stop in zip(edges, [*edges[1:], down], strict=True):
-            # A row on either side decides which windows at the band's edge are maxima.
-            first, last = max(start - step, 0), min(stop + 1, down)
-            x, y = CELL * (-over_x - 1), CELL * (first - over_y)
-            bands.append((offset + y * stride + x, stride, columns, last - first, start - first, stop - first, step))
-            places.append((x + CELL * wide / 2, y + CELL * tall / 2, layout.scales[level]))
-            thresholds.append(threshold - sieve.threshold_drop * max(math.log2(sieve.few_windows / (across * down)), 0))
-            room.append(room[-1] + sieve.turns * ((stop - start + 1) // 2) * ((across + 1) // 2))
-    bounds = np.ceil(UNIT * (sieve.exit_offsets + np.outer(thresholds, sieve.exit_slopes)))
-    return (
-        np.array(bands, np.int64).reshape(-1, 7),
-        np.array(places, np.float64).reshape(-1, 3),
-        bounds.clip(_REJECTED + 1, -_REJECTED - 1).astype(np.int16),
-        room,
-        sieve.turned_cells(wide).reshape(sieve.turns, -1, 3).transpose(0, 2, 1).copy(),
+        windows, columns = windows_across * windows_down, windows_across + window_columns + 1
+        band_count = math.ceil(windows_down / max(_BAND_CELLS // columns, _MIN_BAND_ROWS))
+        step = sieve.row_step if windows > _DENSE_WINDOWS else 1
+        edges = [windows_down * index // band_count // step * step for index in range(band_count)]
+        for start, stop in zip(edges, [*edges[1:], windows_down], strict=True):
+            # One more row on either side is needed to tell which windows at the band's edge are maxima.
+            first, last = max(start - step, 0), min(stop + 1, windows_down)
+            left, top = CELL * (-overhang_x - 1), CELL * (first - overhang_y)
+            band: Record = np.zeros((), _BAND)
+            band["address"], band["stride"] = offset + top * stride + left, stride
+            band["columns"], band["rows"], band["row_step"] = columns, last - first, step
+            band["own_start"], band["own_stop"] = start - first, stop - first
+            band["x"], band["y"] = left + CELL * window_columns / 2, top + CELL * window_rows / 2
+            band["scale"] = layout.scales[level]
+            bands.append(band.item())
+            thresholds.append(threshold - sieve.threshold_drop * max(math.log2(sieve.few_windows / windows), 0))
+            # Two local maxima are never neighbours, so at most one window in four is a maximum.
+            capacities.append(sieve.turns * ((stop - start + 1) // 2) * ((windows_across + 1) // 2))
+    exit_scores = np.ceil(UNIT * (sieve.exit_offsets + np.outer(thresholds, sieve.exit_slopes)))
+    cells = sieve.turned_cells(window_columns).reshape(sieve.turns, -1, 3).transpose(0, 2, 1).copy()
+    plan = _ScanPlan(
+        bands=np.array(bands, _BAND),
+        exit_scores=exit_scores.clip(_REJECTED + 1, -_REJECTED - 1).astype(np.int16),
+        learners=_Learners(cells, np.repeat(sieve.margins, 4), sieve.tables),
+        window_rows=window_rows,
+        window_columns=window_columns,
+        box_width=float(layout.window.box_width),
+        box_height=float(layout.window.box_height),
     )
+    return plan, capacities
 
 
 @kernel
-def _scan(
-    pixels: Bytes,
-    bands: Ints,
-    places: Array,
-    bounds: Array,
-    tall: int,
-    wide: int,
-    box_width: float,
-    box_height: float,
-    cells: Bytes,
-    margins: Bytes,
-    tables: Array,
-    found: Floats,
-) -> int:
-    """Write each local maximum as a candidate, and return their number.
-
-    A band is: its first pixel, the stride, its columns of cells, its rows of windows, the range of those
-    rows to report, and the step between them. Its place is the centre of its first window in the level, and
-    the level's scale.
-    """
+def _scan(pixels: Bytes, plan: _ScanPlan, start: int, stop: int, found: Floats) -> int:
+    """Write the local maxima of bands `start` to `stop` into `found`, and return their number."""
     largest = 0
-    for band in range(len(bands)):
-        largest = max(largest, plane_size(bands[band, 2], bands[band, 3] + tall + 2))
-    channels = np.empty(PLANES * largest, np.uint8)
-    scores = np.empty(largest, np.int16)
-    offsets = np.empty(len(tables) * TESTS * 2, np.uint32)
+    for band in plan.bands[start:stop]:
+        largest = max(largest, plane_size(band.columns, band.rows + plan.window_rows + 2))
+    channels, scores = np.empty(PLANES * largest, np.uint8), np.empty(largest, np.int16)
+    cells = plan.learners.cells
+    offsets = np.empty(cells.shape[2], np.uint32)
     count = 0
-    for band in range(len(bands)):
-        columns, rows, step = bands[band, 2], bands[band, 3], bands[band, 6]
-        plane = plane_size(columns, rows + tall - 1)
-        fill_channels(pixels, bands[band, 0], bands[band, 1], columns, rows + tall - 1, channels, plane)
-        for turn in range(len(cells)):
-            for i in range(len(offsets)):
-                offsets[i] = cells[turn, 0, i] * plane + cells[turn, 1, i] * columns + cells[turn, 2, i]
+    for index in range(start, stop):
+        band = plan.bands[index]
+        columns, rows, step = band.columns, band.rows, band.row_step
 
-            # The band is swept as one long row, so narrow levels fill the vectors too.
-            # Windows that would wrap around start out rejected, as do skipped rows, and rows above and below.
+        # 1. Compute the band's channels.
+        cell_rows = rows + plan.window_rows - 1
+        plane = plane_size(columns, cell_rows)
+        fill_channels(pixels, band.address, band.stride, Planes(channels, plane, cell_rows, columns))
+        for turn in range(len(cells)):
+            # 2. Find where each compared cell lies in the channels, from the window's first cell.
+            cell_channel, cell_row, cell_column = cells[turn, 0], cells[turn, 1], cells[turn, 2]
+            for i in range(len(offsets)):
+                offsets[i] = cell_channel[i] * plane + cell_row[i] * columns + cell_column[i]
+
+            # 3. Score the windows. The band is treated as one long row, so that narrow levels fill the vectors too.
+            # Windows that would wrap around start out rejected, as do skipped rows and the rows above and below.
             origin = step * columns + 1
             for i in range(origin + (rows + step) * columns + 2 * LANES):
                 scores[np.uint64(i)] = _REJECTED
             for row in range(0, rows, step):
-                for column in range(1, columns - wide):
+                for column in range(1, columns - plan.window_columns):
                     scores[np.uint64(origin + row * columns + column)] = 0
-            _score_windows(channels, offsets, margins, tables, bounds[band], scores, origin, rows * columns)
+            _score_windows(channels, offsets, plan.learners, plan.exit_scores[index], scores[origin:], rows * columns)
 
-            stop = bands[band, 5] * columns
-            for i in range(bands[band, 4] * columns, stop, LANES):
+            # 4. Report the local maxima.
+            own_stop = band.own_stop * columns
+            for i in range(band.own_start * columns, own_stop, LANES):
                 peaks = _peaks(scores, origin + i, step * columns)
                 while peaks:
                     peak = i + _lowest_bit(peaks)
                     peaks &= peaks - np.uint64(1)
-                    if peak < stop:
-                        x = places[band, 0] + CELL * (peak % columns)
-                        y = places[band, 1] + CELL * (peak // columns)
-                        found[count, 0] = (x - box_width / 2) / places[band, 2]
-                        found[count, 1] = (y - box_height / 2) / places[band, 2]
-                        found[count, 2] = (x + box_width / 2) / places[band, 2]
-                        found[count, 3] = (y + box_height / 2) / places[band, 2]
+                    if peak < own_stop:
+                        x, y = band.x + CELL * (peak % columns), band.y + CELL * (peak // columns)
+                        found[count, X0] = (x - plan.box_width / 2) / band.scale
+                        found[count, Y0] = (y - plan.box_height / 2) / band.scale
+                        found[count, X1] = (x + plan.box_width / 2) / band.scale
+                        found[count, Y1] = (y + plan.box_height / 2) / band.scale
                         found[count, SCORE], found[count, ROLL] = scores[origin + peak] / UNIT, turn * QUARTER
                         count += 1
     return count
@@ -234,25 +259,20 @@ def _lowest_bit(word: np.uint64) -> int:
 
 @kernel
 def _score_windows(
-    channels: Bytes,
-    offsets: Array,
-    margins: Bytes,
-    tables: Array,
-    bounds: Array,
-    scores: Array,
-    origin: int,
-    windows: int,
+    channels: Bytes, offsets: Array, learners: _Learners, exit_scores: Array, scores: Array, windows: int
 ) -> None:
+    """Replace the score of each window that is not yet rejected. A vector of windows stops once all are rejected."""
+    margins, tables = learners.margins, learners.tables
     i = 0
     while i < windows:
-        score = load(scores, origin + i, LANES)
+        score = load(scores, i, LANES)
         alive = score > _REJECTED
         gap = _lowest_bit(bits(alive))
         if gap:
             i += gap
             continue
         zeros = load(channels, i, LANES) & 0
-        for group in range(len(bounds)):
+        for group in range(len(exit_scores)):
             for learner in range(GROUP * group, GROUP * group + GROUP):
                 code = where(_test(channels, i, offsets, margins, TESTS * learner), zeros + 1, zeros)
                 code = where(_test(channels, i, offsets, margins, TESTS * learner + 1), code + 2, code)
@@ -260,10 +280,10 @@ def _score_windows(
                 code = where(_test(channels, i, offsets, margins, TESTS * learner + 3), code + 8, code)
                 at = learner << TESTS
                 score = score + convert(shuffle(load_blocks(tables, at, at, at, at), code), np.int16)
-            alive = alive & (score >= bounds[group])
+            alive = alive & (score >= exit_scores[group])
             if not bits(alive):
                 break
-        store(scores, origin + i, where(alive, score, _REJECTED))
+        store(scores, i, where(alive, score, _REJECTED))
         i += LANES
 
 

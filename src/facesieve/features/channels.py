@@ -1,5 +1,7 @@
 """Six byte channels in cells of 2x2 pixels: gray, blurred gray, and blurred edges in four directions."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from facesieve.arrays import Bytes
@@ -17,7 +19,16 @@ QUARTER_TURN = np.array([0, 1, 3, 2, 5, 4], np.uint8)
 FILTER_RADIUS = CELL + 1
 """How many pixels around a cell its channels depend on."""
 
-_CELLS = LANES // CELL
+_CELLS_PER_VECTOR = LANES // CELL
+
+
+class Planes(NamedTuple):
+    """A buffer of `PLANES` planes. Cell (y, x) of channel c is `cells[c * size + y * columns + x]`."""
+
+    cells: Bytes
+    size: int  # The bytes in one plane, from `plane_size`.
+    rows: int
+    columns: int
 
 
 @kernel
@@ -27,17 +38,20 @@ def plane_size(columns: int, rows: int) -> int:
 
 
 @kernel
-def fill_channels(pixels: Bytes, at: int, stride: int, columns: int, rows: int, out: Bytes, plane: int) -> None:
-    """Compute `rows` x `columns` cells from the pixel `pixels[at]` on.
+def fill_channels(pixels: Bytes, at: int, stride: int, planes: Planes) -> None:
+    """Compute the channels of the image whose top left pixel is `pixels[at]`, and whose rows are `stride` apart.
 
-    Cell (y, x) of channel c goes to `out[c * plane + y * columns + x]`. The first and last column hold
-    garbage. Reads `FILTER_RADIUS` rows of pixels above and below, and a vector past the end of each row.
+    The first and last columns of the result hold garbage. This reads `FILTER_RADIUS` rows of pixels above and below the
+    image, and one vector past the end of each row.
     """
+    out, plane, rows, columns = planes.cells, planes.size, planes.rows, planes.columns
     work = CHANNELS * plane
     for channel in range(1, CHANNELS):
+        # 1. Pool the pixels into cells. An edge channel pools the difference between each pixel's two neighbours
+        # in one direction, which lie `toward` bytes after and before it.
         toward = (0, 0, 1, stride, stride + 1, stride - 1)[channel]
         for row in range(rows + 2):
-            for column in range(0, columns, _CELLS):
+            for column in range(0, columns, _CELLS_PER_VECTOR):
                 upper = at + CELL * ((row - 1) * stride + column)
                 lower = upper + stride
                 above, below = load(pixels, upper + toward, LANES), load(pixels, lower + toward, LANES)
@@ -48,7 +62,8 @@ def fill_channels(pixels: Bytes, at: int, stride: int, columns: int, rows: int, 
                 total = (pairs & 255) + (pairs >> 8)
                 cells = minimum(total, 255) if toward else total >> 1
                 store(out, work + 1 + row * columns + column, convert(cells, np.uint8))
-        # [1 2 1] down the columns, in place, and then along the rows.
+        # 2. Blur with [1 2 1]: down the columns, in place, and then along the rows. The gray cells are also kept
+        # unblurred, as channel 0.
         for i in range(0, rows * columns + 2, LANES):
             middle = load(out, work + i + columns, LANES)
             if not toward:
@@ -67,6 +82,6 @@ def patch_channels(patches: Bytes) -> Bytes:
     slack = np.zeros(FILTER_RADIUS * width + 2 * LANES, np.uint8)
     plane = plane_size(columns, rows)
     out = np.empty(PLANES * plane, np.uint8)
-    fill_channels(np.concatenate([slack, patches.ravel(), slack]), len(slack), width, columns, rows, out, plane)
+    fill_channels(np.concatenate([slack, patches.ravel(), slack]), len(slack), width, Planes(out, plane, rows, columns))
     cells = out.reshape(PLANES, plane)[:CHANNELS, : rows * columns]
     return cells.reshape(CHANNELS, count, height // CELL, columns)[:, :, 2:-2, 2:-2].transpose(1, 0, 2, 3)

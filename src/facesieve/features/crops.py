@@ -7,7 +7,7 @@ from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES
 from facesieve.scan.pyramid import Levels, level_for, raster_of
 from facesieve.scan.resample import Canvas, resample, resample_turned
-from facesieve.scan.stage import QUARTER, ROLL
+from facesieve.scan.stage import QUARTER, ROLL, X0, X1, Y0, Y1
 
 
 @kernel
@@ -16,12 +16,12 @@ def crop_candidates(levels: Levels, table: Floats, width: int, height: int, box_
     zero = min(height, 0)  # Not a literal, for which Numba would compile `resample` again.
     spare = np.empty(width * height + LANES, np.uint8)
     for i in range(len(table)):
-        scale = box_height / (table[i, 3] - table[i, 1])
+        scale = box_height / (table[i, Y1] - table[i, Y0])
         level = level_for(levels.scales, scale)
         source, level_scale = raster_of(levels, level), levels.scales[level]
         channels = source.format.channels
         crop = Canvas(crops, i * width * height * channels, width * channels, width)
-        x, y = (table[i, 0] + table[i, 2]) / 2 * level_scale, (table[i, 1] + table[i, 3]) / 2 * level_scale
+        x, y = (table[i, X0] + table[i, X1]) / 2 * level_scale, (table[i, Y0] + table[i, Y1]) / 2 * level_scale
         step, roll = level_scale / scale, table[i, ROLL]
         left, top = x - width / 2 * step, y - height / 2 * step
         quarters = int(np.rint(roll / QUARTER))

@@ -1,15 +1,31 @@
 """The papers' merge rules, which trust a place only if several nearby windows fire."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from facesieve.arrays import Array, Floats, Ints
+from facesieve.arrays import Array, Floats
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.merging import MergeRule, OverlapMerge, rows_within
+from facesieve.scan.merging import MergeRule, OverlapMerge, VerticalIndex, index_vertically
 from facesieve.scan.pyramid import Window
-from facesieve.scan.stage import SCORE, Candidates
+from facesieve.scan.stage import SCORE, X0, X1, Y0, Y1, Candidates
+
+
+class _Neighbourhood(NamedTuple):
+    """Which candidates count as neighbours; see `_NeighbourhoodMerge`."""
+
+    max_distance: float
+    scale_ratio: float
+    maxima_only: bool  # Reject a candidate that has a better neighbour.
+
+
+class _NeighbourTotals(NamedTuple):
+    """For each candidate, totals over its neighbours, itself included."""
+
+    best_scores: Floats  # (n, min_count) in falling order, and -inf where there are too few
+    box_sums: Array  # (n, 4)
+    counts: Array  # (n,)
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,16 +39,20 @@ class _NeighbourhoodMerge(MergeRule):
         self.require_number("scale_ratio", 1, 16)
         self.require_number("min_count", 1, 100, whole=True)
 
-    def _survey(self, candidates: Candidates, *, maxima_only: bool) -> tuple[Candidates, Floats, Array]:
-        """Candidates with enough neighbours, the best scores among those, and their summed boxes and count."""
+    def _with_enough_neighbours(
+        self, candidates: Candidates, *, maxima_only: bool
+    ) -> tuple[Candidates, _NeighbourTotals]:
+        """The candidates that have `min_count` neighbours or more, best first, and the totals over those."""
         candidates = candidates[np.argsort(-candidates.scores, kind="stable")]
-        best = np.full((len(candidates), self.min_count), -np.inf, np.float32)
-        sums = np.zeros((len(candidates), 5))
-        top_down, nearby = rows_within(candidates.table, self.max_distance)
-        limits = float(self.max_distance), float(self.scale_ratio), maxima_only
-        _survey(candidates.table, top_down, nearby, *limits, best, sums)
-        enough = np.flatnonzero(np.isfinite(best[:, -1]))
-        return candidates[enough], best[enough], sums[enough]
+        totals = _NeighbourTotals(
+            best_scores=np.full((len(candidates), self.min_count), -np.inf, np.float32),
+            box_sums=np.zeros((len(candidates), 4)),
+            counts=np.zeros(len(candidates)),
+        )
+        neighbourhood = _Neighbourhood(float(self.max_distance), float(self.scale_ratio), maxima_only)
+        _sum_neighbours(candidates.table, index_vertically(candidates.table, self.max_distance), neighbourhood, totals)
+        kept = np.flatnonzero(np.isfinite(totals.best_scores[:, -1]))
+        return candidates[kept], _NeighbourTotals(*(array[kept] for array in totals))
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,10 +69,9 @@ class MaximumMerge(_NeighbourhoodMerge, kind="maximum-merge"):
         return cls(window.height / 2 / window.box_height, 2, min_count)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        kept, best, _ = self._survey(candidates, maxima_only=True)
-        return Candidates.of(kept.boxes, best[:, -1], kept.keypoints, kept.rolls)[
-            np.argsort(-best[:, -1], kind="stable")
-        ]
+        kept, totals = self._with_enough_neighbours(candidates, maxima_only=True)
+        scores = totals.best_scores[:, -1]
+        return Candidates.of(kept.boxes, scores, kept.keypoints, kept.rolls)[np.argsort(-scores, kind="stable")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,38 +91,33 @@ class ClusterMerge(_NeighbourhoodMerge, kind="cluster-merge"):
         self.require_number("count_weight", 0, 1000)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        kept, best, sums = self._survey(candidates, maxima_only=False)
-        centroids = (sums[:, :4] / sums[:, 4:]).astype(np.float32)
-        strengths = best.mean(1) + (self.count_weight * np.log(sums[:, 4])).astype(np.float32)
-        return OverlapMerge(self.max_iou, 0.7).merge(Candidates.of(centroids, strengths, kept.keypoints, kept.rolls))
+        kept, totals = self._with_enough_neighbours(candidates, maxima_only=False)
+        centroids = (totals.box_sums / totals.counts[:, None]).astype(np.float32)
+        scores = totals.best_scores.mean(1) + (self.count_weight * np.log(totals.counts)).astype(np.float32)
+        clusters = Candidates.of(centroids, scores, kept.keypoints, kept.rolls)
+        return OverlapMerge(self.max_iou, max_inside=0.7).merge(clusters)
 
 
 @kernel
-def _survey(
-    boxes: Floats,
-    top_down: Ints,
-    nearby: Array,
-    max_distance: float,
-    scale_ratio: float,
-    maxima_only: bool,
-    best: Floats,
-    sums: Array,
+def _sum_neighbours(
+    table: Floats, nearby: VerticalIndex, neighbourhood: _Neighbourhood, totals: _NeighbourTotals
 ) -> None:
-    """`boxes` is a table of candidates, best first. Fills `best`, each row sorted, and `sums`: x0, y0, x1, y1, 1."""
-    for i in range(len(boxes)):
-        height = boxes[i, 3] - boxes[i, 1]
-        for position in range(nearby[0, i], nearby[1, i]):
-            j = top_down[position]
-            if abs(boxes[j, 0] + boxes[j, 2] - boxes[i, 0] - boxes[i, 2]) > 2 * max_distance * height:
+    """Fill in `totals` for a table of candidates that is sorted best first."""
+    best = totals.best_scores
+    for i in range(len(table)):
+        height = table[i, Y1] - table[i, Y0]
+        for position in range(nearby.starts[i], nearby.stops[i]):
+            j = nearby.top_down[position]
+            if abs(table[j, X0] + table[j, X1] - table[i, X0] - table[i, X1]) > 2 * neighbourhood.max_distance * height:
                 continue
-            if not 1 / scale_ratio <= (boxes[j, 3] - boxes[j, 1]) / height <= scale_ratio:
+            if not 1 / neighbourhood.scale_ratio <= (table[j, Y1] - table[j, Y0]) / height <= neighbourhood.scale_ratio:
                 continue
-            if maxima_only and j < i:
+            if neighbourhood.maxima_only and j < i:
                 best[i, -1] = -np.inf
                 break
-            score = boxes[j, SCORE]
-            for rank in range(best.shape[1]):
+            score = table[j, SCORE]
+            for rank in range(best.shape[1]):  # Insert it in order.
                 best[i, rank], score = max(best[i, rank], score), min(best[i, rank], score)
             for side in range(4):
-                sums[i, side] += boxes[j, side]
-            sums[i, 4] += 1
+                totals.box_sums[i, side] += table[j, side]
+            totals.counts[i] += 1

@@ -1,11 +1,19 @@
 """From a search's last candidates to detections. Kernels, because a small image's time would go on NumPy's calls."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from facesieve.arrays import Floats
 from facesieve.detections import Detections
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.stage import POINTS, ROLL, SCORE, Candidates
+from facesieve.scan.stage import POINTS, ROLL, SCORE, X0, X1, Y0, Y1, Candidates
+
+
+class _Calibration(NamedTuple):
+    slope: float
+    offset: float
+    min_confidence: float
 
 
 def boxed(found: Candidates, min_height: float, max_height: float) -> Candidates:
@@ -15,14 +23,23 @@ def boxed(found: Candidates, min_height: float, max_height: float) -> Candidates
 
 
 def as_detections(
-    found: Candidates, line: tuple[float, float], threshold: float, searched: tuple[int, ...], size: tuple[int, int]
+    found: Candidates,
+    calibration: tuple[float, float],
+    threshold: float,
+    searched_shape: tuple[int, ...],
+    image_size: tuple[int, int],
 ) -> Detections:
-    """Confidence is the logistic function of a `line`, slope and offset, of the score.
+    """Turn scores into confidences, drop those under `threshold`, and scale and clip the boxes to the image.
 
-    The image was `searched` at a height and width that may be less than its full `size`, width and height.
+    Args:
+        calibration: A slope and an offset. The confidence is the logistic function of slope * score + offset.
+        searched_shape: The height and width of the pixels that were searched, which may have been decoded smaller.
+        image_size: The width and height of the full image.
     """
-    table, zoom = found.table.copy(), (size[0] / searched[1], size[1] / searched[0])
-    found = Candidates(table[: _finish(table, float(line[0]), float(line[1]), np.float32(threshold), zoom, size)])
+    table, zoom = found.table.copy(), (image_size[0] / searched_shape[1], image_size[1] / searched_shape[0])
+    slope, offset = calibration
+    kept = _finish(table, _Calibration(float(slope), float(offset), float(threshold)), zoom, image_size)
+    found = Candidates(table[:kept])
     return Detections(
         found.boxes.copy(), found.scores.copy(), found.keypoints.copy() if table.shape[1] > POINTS else None
     )
@@ -30,11 +47,13 @@ def as_detections(
 
 @kernel
 def _align_to_axes(table: Floats, min_height: float, max_height: float) -> int:
+    """Work in place: move the kept rows to the front, and return their number."""
     kept = 0
     for i in range(len(table)):
-        width, height = table[i, 2] - table[i, 0], table[i, 3] - table[i, 1]
+        width, height = table[i, X1] - table[i, X0], table[i, Y1] - table[i, Y0]
         for column in range(table.shape[1]):
             table[kept, column] = table[i, column]
+        # Rotating an ellipse moves this much from the square of its extent in y to the square of its extent in x.
         exchanged = (height * height - width * width) * np.sin(table[i, ROLL]) ** 2
         if exchanged:
             for axis in range(2):
@@ -46,15 +65,15 @@ def _align_to_axes(table: Floats, min_height: float, max_height: float) -> int:
 
 
 @kernel
-def _finish(
-    table: Floats, slope: float, offset: float, threshold: np.float32, zoom: tuple[float, float], size: tuple[int, int]
-) -> int:
+def _finish(table: Floats, calibration: _Calibration, zoom: tuple[float, float], size: tuple[int, int]) -> int:
+    """Work in place: move the kept rows to the front, and return their number. Even columns are x, and odd ones y."""
     kept = 0
     for i in range(len(table)):
-        table[kept, SCORE] = 0.5 + 0.5 * np.tanh((slope * table[i, SCORE] + offset) / 2)
+        table[kept, SCORE] = 0.5 + 0.5 * np.tanh((calibration.slope * table[i, SCORE] + calibration.offset) / 2)
         for side in range(4):
             table[kept, side] = min(max(table[i, side] * zoom[side & 1], 0), size[side & 1])
         for column in range(POINTS, table.shape[1]):
             table[kept, column] = table[i, column] * zoom[column & 1]
-        kept += table[kept, SCORE] >= threshold and table[kept, 2] > table[kept, 0] and table[kept, 3] > table[kept, 1]
+        has_area = table[kept, X1] > table[kept, X0] and table[kept, Y1] > table[kept, Y0]
+        kept += has_area and table[kept, SCORE] >= np.float32(calibration.min_confidence)
     return kept

@@ -1,13 +1,15 @@
 """Merge rules: from many overlapping candidates to one for each object."""
 
+import functools
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from facesieve.arrays import Floats, Ints
 from facesieve.kernels.compiler import kernel
 from facesieve.model.parts import Part
-from facesieve.scan.stage import ROLL, SCORE, Candidates
+from facesieve.scan.stage import ROLL, SCORE, X0, X1, Y0, Y1, Candidates
 
 _MAX_BLENDED_ROLL_DIFFERENCE = 0.6  # Radians. A face and its upside-down double have no useful mean.
 
@@ -22,25 +24,49 @@ class MergeRule(Part):
         return self
 
 
-def rows_within(table: Floats, max_distance: float) -> tuple[Ints, Ints]:
-    """The candidates' order by middle, top down, and (2, n) ranges in it within `max_distance` heights of each."""
-    top_down = (table[:, 1] + table[:, 3]).argsort(kind="stable")
-    return top_down, _ranges(table, top_down, float(max_distance))
+class VerticalIndex(NamedTuple):
+    """Finds the candidates at about the same y as a given one, so that a merge need not compare all pairs.
+
+    Those near candidate i are `top_down[starts[i] : stops[i]]`.
+    """
+
+    top_down: Ints  # The candidates' indices, sorted by the y of their centres.
+    starts: Ints
+    stops: Ints
+
+
+def index_vertically(table: Floats, max_distance: float) -> VerticalIndex:
+    """Index the candidates whose centres are at most `max_distance` box heights above or below each one's."""
+    top_down = (table[:, Y0] + table[:, Y1]).argsort(kind="stable")
+    starts, stops = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
+    _find_ranges(table, top_down, float(max_distance), starts, stops)
+    return VerticalIndex(top_down, starts, stops)
 
 
 @kernel
-def _ranges(table: Floats, top_down: Ints, max_distance: float) -> Ints:
-    ranges = np.empty((2, len(table)), np.int64)
+def _find_ranges(table: Floats, top_down: Ints, max_distance: float, starts: Ints, stops: Ints) -> None:
+    """Find both ends of each range by binary search. Y0 + Y1 is twice a centre's y, so distances are doubled too."""
     for i in range(len(table)):
-        for end in range(2):
-            limit = table[i, 1] + table[i, 3] + (4 * end - 2) * max_distance * (table[i, 3] - table[i, 1])
+        for sign in (-1, 1):
+            limit = table[i, Y0] + table[i, Y1] + 2 * sign * max_distance * (table[i, Y1] - table[i, Y0])
             low, high = 0, len(table)
             while low < high:
                 middle = (low + high) >> 1
-                is_above = table[top_down[middle], 1] + table[top_down[middle], 3] < limit
+                is_above = table[top_down[middle], Y0] + table[top_down[middle], Y1] < limit
                 low, high = (middle + 1, high) if is_above else (low, middle)
-            ranges[end, i] = low
-    return ranges
+            if sign < 0:
+                starts[i] = low
+            else:
+                stops[i] = low
+
+
+class _OverlapLimits(NamedTuple):
+    """The fields of an `OverlapMerge`, in a form that a kernel can take."""
+
+    max_iou: float
+    max_inside: float
+    blend_iou: float
+    max_roll_difference: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,60 +92,60 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
     def for_all_quarters(self) -> MergeRule:
         return replace(self, max_roll_difference=60)
 
+    @functools.cached_property
+    def _limits(self) -> _OverlapLimits:
+        return _OverlapLimits(**{name: float(value) for name, value in self.fields().items()})
+
     def merge(self, candidates: Candidates) -> Candidates:
         if len(candidates) < 2:
             return candidates
         table = candidates.table.copy()
         best_first = (-candidates.scores).argsort(kind="stable")
-        # A box that reaches the IoU is at most 1 / IoU times as tall, which bounds its middle.
-        top_down, nearby = rows_within(table, 0.5 / self.max_iou)
-        limits = float(self.max_iou), float(self.max_inside), float(self.blend_iou), float(self.max_roll_difference)
-        return Candidates(table.take(best_first[: _suppress(table, best_first, top_down, nearby, *limits)], 0))
+        # A box with this IoU is at most 1 / IoU times as tall, which limits how far away its centre can be.
+        kept = _suppress(table, best_first, index_vertically(table, 0.5 / self.max_iou), self._limits)
+        return Candidates(table.take(best_first[:kept], 0))
 
 
 @kernel
-def _suppress(
-    table: Floats,
-    best_first: Ints,
-    top_down: Ints,
-    nearby: Ints,
-    max_iou: float,
-    max_inside: float,
-    blend_iou: float,
-    max_roll_difference: float,
-) -> int:
-    """Move the kept indices to the front of `best_first`, blend in place, and return their number."""
-    settled = np.empty(len(table), np.uint8)
+def _suppress(table: Floats, best_first: Ints, nearby: VerticalIndex, limits: _OverlapLimits) -> int:
+    """Move the indices of the kept boxes to the front of `best_first`, and return their number.
+
+    The kept rows of `table` are blended in place.
+    """
+    is_settled = np.empty(len(table), np.uint8)  # Already kept or suppressed.
     for i in range(len(table)):
-        settled[i] = 0
+        is_settled[i] = 0
     kept = 0
     for rank in range(len(table)):
+        # 1. Keep the best box that is left.
         i = best_first[rank]
-        if settled[i]:
+        if is_settled[i]:
             continue
-        settled[i] = 1
+        is_settled[i] = 1
         best_first[kept] = i
         kept += 1
-        x0, y0, x1, y1 = table[i, 0], table[i, 1], table[i, 2], table[i, 3]
-        total = 1.0
-        for position in range(nearby[0, i], nearby[1, i]):
-            j = top_down[position]
-            across = min(x1, table[j, 2]) - max(x0, table[j, 0])
-            if across <= 0 or settled[j]:
+        x0, y0, x1, y1 = table[i, X0], table[i, Y0], table[i, X1], table[i, Y1]
+        total_weight = 1.0
+        for position in range(nearby.starts[i], nearby.stops[i]):
+            # 2. Suppress each box that overlaps it.
+            j = nearby.top_down[position]
+            overlap_width = min(x1, table[j, X1]) - max(x0, table[j, X0])
+            if overlap_width <= 0 or is_settled[j]:
                 continue
-            shared = across * (min(y1, table[j, 3]) - max(y0, table[j, 1]))
-            area = (table[j, 2] - table[j, 0]) * (table[j, 3] - table[j, 1])
-            iou = shared / ((x1 - x0) * (y1 - y0) + area - shared)
+            overlap = overlap_width * (min(y1, table[j, Y1]) - max(y0, table[j, Y0]))
+            area = (table[j, X1] - table[j, X0]) * (table[j, Y1] - table[j, Y0])
+            iou = overlap / ((x1 - x0) * (y1 - y0) + area - overlap)
             roll_difference = table[j, ROLL] - table[i, ROLL]
             roll_difference -= 2 * np.pi * np.rint(roll_difference / (2 * np.pi))
-            settled[j] = (iou > max_iou or shared / area > max_inside) and abs(
-                roll_difference
-            ) * 180 / np.pi < max_roll_difference + 1e-3
-            if settled[j] and iou > blend_iou and abs(roll_difference) < _MAX_BLENDED_ROLL_DIFFERENCE:
+            has_similar_roll = abs(roll_difference) * 180 / np.pi < limits.max_roll_difference + 1e-3
+            is_settled[j] = (iou > limits.max_iou or overlap / area > limits.max_inside) and has_similar_roll
+
+            # 3. If it is close enough, add it to the kept box's running mean.
+            if is_settled[j] and iou > limits.blend_iou and abs(roll_difference) < _MAX_BLENDED_ROLL_DIFFERENCE:
                 table[j, ROLL] = table[i, ROLL] + roll_difference
                 weight = np.exp(table[j, SCORE] - table[i, SCORE])
-                total += weight
+                total_weight += weight
                 for column in range(table.shape[1]):
                     if column != SCORE:
-                        table[i, column] += weight / total * (table[j, column] - table[i, column])
+                        table[i, column] += weight / total_weight * (table[j, column] - table[i, column])
     return kept

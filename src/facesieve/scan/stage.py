@@ -10,10 +10,11 @@ from facesieve.arrays import Array, Floats
 from facesieve.model.parts import Part
 from facesieve.scan.pyramid import Pyramid, Window
 
-# The columns of a table of candidates, after the box's x0, y0, x1 and y1.
-SCORE, ROLL, POINTS = 4, 5, 6
+X0, Y0, X1, Y1, SCORE, ROLL, POINTS = range(7)
+"""The columns of a table of candidates. From `POINTS` on, they hold the x and y of each keypoint."""
 
 QUARTER = np.pi / 2
+"""A quarter turn, in radians."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -8,6 +8,26 @@ from facesieve.arrays import Array, Bytes, Floats
 from facesieve.kernels.compiler import kernel
 from facesieve.training.patches import Patches, PatchFormat
 
+# The changes to one patch. Lengths are in its pixels.
+_CHANGES = np.dtype(
+    [
+        ("gamma", np.float64),
+        ("contrast", np.float64),
+        ("brightness", np.float64),
+        ("shading_x", np.float64),  # The change in gain from one pixel to the next.
+        ("shading_y", np.float64),
+        ("blur_x", np.float64),  # The variance of a Gaussian; 0 for no blur.
+        ("blur_y", np.float64),
+        ("occluder", np.int64),  # The index of the patch that shows inside an ellipse.
+        ("occluder_x", np.float64),
+        ("occluder_y", np.float64),
+        ("occluder_radius_x", np.float64),  # 0 for no occlusion.
+        ("occluder_radius_y", np.float64),
+        ("noise", np.float64),  # Its standard deviation, as a fraction of the patch's own.
+        ("noise_start", np.int64),  # An index into the table of noise.
+    ]
+)
+
 
 @dataclass(frozen=True)
 class Degradation:
@@ -20,70 +40,66 @@ class Degradation:
 
 
 def degrade(
-    patches: Patches, patch_format: PatchFormat, chances: Degradation, covers: Bytes, rng: np.random.Generator
+    patches: Patches, patch_format: PatchFormat, chances: Degradation, occluders: Bytes, rng: np.random.Generator
 ) -> None:
-    """Change the patches in place. Occluders are pieces of `covers`, patches of the same size."""
-    count = len(patches.pixels)
+    """Change the patches in place. An occlusion is an ellipse cut from one of `occluders`, patches of the same size."""
+    count, box_height = len(patches.pixels), patch_format.box_height
+    changes = np.empty(count, _CHANGES)
 
     def sometimes(chance: float | Array, values: Array) -> Array:
         return values * (rng.random(count) < chance)
 
-    light = sometimes(chances.light, rng.normal(size=(5, count)) * np.array([[0.3], [0.5], [18], [0.2], [0.15]]))
-    gammas, contrasts = np.exp(light[0]), np.exp(-np.abs(light[1]))
-    lights = np.column_stack([gammas, contrasts, light[2], light[3:].T / patch_format.box_height])
+    deviations = np.array([[0.3], [0.5], [18], [0.2], [0.15]])
+    log_gamma, log_contrast, brightness, *shading = sometimes(chances.light, rng.normal(size=(5, count)) * deviations)
+    changes["gamma"], changes["contrast"] = np.exp(log_gamma), np.exp(-np.abs(log_contrast))
+    changes["brightness"] = brightness
+    changes["shading_x"], changes["shading_y"] = np.divide(shading, box_height)
 
-    variance = (
-        rng.uniform(0.015, 0.05, count) ** 2 * patch_format.box_height**2 * np.exp(rng.normal(0, 0.4, (2, count)))
-    )
-    blurs = sometimes(chances.blur * (patches.detail > 1.1), variance).T.copy()
+    variance = rng.uniform(0.015, 0.05, count) ** 2 * box_height**2 * np.exp(rng.normal(0, 0.4, (2, count)))
+    changes["blur_x"], changes["blur_y"] = sometimes(chances.blur * (patches.detail > 1.1), variance)
 
-    angle = rng.uniform(0, 2 * np.pi, count)
-    offsets = np.column_stack([np.cos(angle), np.sin(angle)]) * rng.uniform(0.2, 0.6, (count, 1))
-    radii = sometimes(chances.occlusion, rng.uniform(0.12, 0.4, (2, count))).T
-    ellipses = np.hstack(
-        [
-            offsets * patch_format.box_height + (patch_format.width / 2, patch_format.height / 2),
-            radii * patch_format.box_height,
-        ]
-    )
+    angle, distance = rng.uniform(0, 2 * np.pi, count), rng.uniform(0.2, 0.6, count) * box_height
+    changes["occluder_x"] = patch_format.width / 2 + distance * np.cos(angle)
+    changes["occluder_y"] = patch_format.height / 2 + distance * np.sin(angle)
+    radii = sometimes(chances.occlusion, rng.uniform(0.12, 0.4, (2, count))) * box_height
+    changes["occluder_radius_x"], changes["occluder_radius_y"] = radii
 
-    noises = sometimes(chances.noise, np.exp(rng.uniform(np.log(0.05), np.log(0.35), count)))
-    grain = rng.standard_normal(1 << 18, np.float32)
-    picks = rng.integers((len(covers), len(grain) - patch_format.width * patch_format.height), size=(count, 2))
-    _degrade(patches.pixels, lights, blurs, ellipses, noises, covers, grain, picks)
+    changes["noise"] = sometimes(chances.noise, np.exp(rng.uniform(np.log(0.05), np.log(0.35), count)))
+    noise_table = rng.standard_normal(1 << 18, np.float32)
+    limits = len(occluders), len(noise_table) - patch_format.width * patch_format.height
+    changes["occluder"], changes["noise_start"] = rng.integers(limits, size=(count, 2)).T
+    _degrade(patches.pixels, changes, occluders, noise_table)
 
 
 @kernel
-def _degrade(
-    pixels: Bytes,
-    lights: Array,
-    blurs: Array,
-    ellipses: Array,
-    noises: Array,
-    covers: Bytes,
-    grain: Floats,
-    picks: Array,
-) -> None:
+def _degrade(pixels: Bytes, changes: Array, occluders: Bytes, noise_table: Floats) -> None:
     count, height, width = pixels.shape
-    patch, spare = np.empty((height, width), np.float32), np.empty((width, height), np.float32)
+    patch, transposed = np.empty((height, width), np.float32), np.empty((width, height), np.float32)
     curve = np.empty(256, np.float32)
     for i in range(count):
-        gamma, contrast, brightness, x_slope, y_slope = lights[i]
+        change = changes[i]
+
+        # 1. Occlusion and light.
+        gamma, contrast = change.gamma, change.contrast
         for value in range(256):
             curve[value] = contrast * (value if gamma == 1 else 255 * (value / 255) ** gamma)
-        x_middle, y_middle, x_radius, y_radius = ellipses[i]
+        radius_x, radius_y = change.occluder_radius_x, change.occluder_radius_y
         for y in range(height):
             for x in range(width):
                 value = pixels[i, y, x]
-                if x_radius and ((x - x_middle) / x_radius) ** 2 + ((y - y_middle) / y_radius) ** 2 < 1:
-                    value = covers[picks[i, 0], y, x]
-                shading = 1 + x_slope * (x - width / 2) + y_slope * (y - height / 2)
-                patch[y, x] = curve[value] * shading + max(brightness, -8 * contrast)
-        if blurs[i, 0]:
-            _blur_and_transpose(patch, blurs[i, 0], spare)
-            _blur_and_transpose(spare, blurs[i, 1], patch)
-        # In proportion to the contrast, or noise would wipe out a faint object.
-        noise, strength = grain[picks[i, 1] :], noises[i] * patch.std() if noises[i] else 0.0
+                from_x, from_y = x - change.occluder_x, y - change.occluder_y
+                if radius_x and (from_x / radius_x) ** 2 + (from_y / radius_y) ** 2 < 1:
+                    value = occluders[change.occluder, y, x]
+                shading = 1 + change.shading_x * (x - width / 2) + change.shading_y * (y - height / 2)
+                patch[y, x] = curve[value] * shading + max(change.brightness, -8 * contrast)
+
+        # 2. Blur.
+        if change.blur_x:
+            _blur_and_transpose(patch, change.blur_x, transposed)
+            _blur_and_transpose(transposed, change.blur_y, patch)
+
+        # 3. Noise. It is in proportion to the contrast, because it would otherwise wipe out a faint object.
+        noise, strength = noise_table[change.noise_start :], change.noise * patch.std() if change.noise else 0.0
         for y in range(height):
             for x in range(width):
                 pixels[i, y, x] = min(max(patch[y, x] + strength * noise[y * width + x] + 0.5, 0), 255)

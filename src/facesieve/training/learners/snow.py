@@ -1,5 +1,7 @@
 """SNoW: a sparse network of Winnow units (Roth, Yang and Ahuja 2000)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from facesieve.arrays import Array, Floats, Ints, Mask
@@ -9,6 +11,14 @@ from facesieve.errors import OptionError
 from facesieve.kernels.compiler import kernel
 from facesieve.training.data.sampling import draw_by_weight
 from facesieve.training.learners.base import Classifier
+
+
+class WinnowRule(NamedTuple):
+    """When and by how much Winnow changes its weights; see `SNoW`."""
+
+    promotion: float
+    demotion: float
+    margin: float
 
 
 class SNoW(Classifier):
@@ -38,24 +48,17 @@ class SNoW(Classifier):
             raise OptionError(f"levels must be 2 to 256 and epochs 1 or more, not {self.levels} and {self.epochs}")
         rng, active = np.random.default_rng(self.random_state), to_levels(features, self.levels)
         units = np.ones((features.shape[1], self.levels, 2), np.float32)
-        rates = float(self.promotion), float(self.demotion), float(self.margin)
+        rule = WinnowRule(float(self.promotion), float(self.demotion), float(self.margin))
         tables = []
         for _ in range(self.epochs):
-            winnow(
-                np.ascontiguousarray(active),
-                is_object,
-                rng.permutation(draw_by_weight(weights, len(weights), rng.random())),
-                *rates,
-                units,
-            )
+            order = rng.permutation(draw_by_weight(weights, len(weights), rng.random()))
+            winnow(np.ascontiguousarray(active), is_object, order, rule, units)
             tables.append((units[..., 1] - units[..., 0]) / np.float32(len(units)))
         return Tables(np.mean(tables[self.epochs // 2 if self.average else -1 :], axis=0))
 
 
 @kernel
-def winnow(
-    active: Array, is_object: Mask, order: Ints, promotion: float, demotion: float, margin: float, units: Floats
-) -> None:
+def winnow(active: Array, is_object: Mask, order: Ints, rule: WinnowRule, units: Floats) -> None:
     """Show the samples in `order` to `units`, (inputs, levels, 2), of which the second is the object's."""
     inputs = len(units)
     for n in order:
@@ -66,7 +69,7 @@ def winnow(
             in_favour += units[i, levels[i], 1]
         for unit, activation in enumerate((against / inputs, in_favour / inputs)):
             is_own = is_object[n] == unit
-            if activation <= 1 + margin if is_own else activation >= 1 - margin:
-                rate = np.float32(promotion if is_own else demotion)
+            if activation <= 1 + rule.margin if is_own else activation >= 1 - rule.margin:
+                rate = np.float32(rule.promotion if is_own else rule.demotion)
                 for i in range(inputs):
                     units[i, levels[i], unit] *= rate

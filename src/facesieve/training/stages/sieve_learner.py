@@ -14,6 +14,7 @@ from facesieve.scan.stage import Candidates
 from facesieve.training.data.sampling import draw_by_weight, random_windows
 from facesieve.training.patches import Patches, PatchFormat
 
+_CELL_A, _CELL_B, _MARGIN = range(3)  # The columns of a table of tests. A cell is an index into the flat channels.
 _MARGINS = np.array([0, 0, 1, 2, 3, 5, 8, 12, 18, 26, 40])
 _CAPPED_FRACTION = 0.3  # This share of the objects has its weight capped: some labels are hopeless.
 _EXIT_LOSS = 0.03  # The share of passing windows that an early exit may lose; an object has several.
@@ -37,7 +38,7 @@ class SieveLearner:
         rows, columns = window_cells(self.window, self.context)
         self.patch_format = PatchFormat(CELL * (columns + 4), CELL * (rows + 4), self.window.box_height)
         self._shape = CHANNELS, rows, columns
-        self._tests = np.empty((0, TESTS, 3), np.int64)  # Cell a, cell b, margin.
+        self._tests = np.empty((0, TESTS, 3), np.int64)
         self._tables = np.empty((0, 1 << TESTS), np.int8)
 
     def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
@@ -100,10 +101,10 @@ class SieveLearner:
         return self._pack(a, b, rng.choice(_MARGINS, count))
 
     def _nudge(self, tests: Ints, rng: np.random.Generator) -> Ints:
-        cells = np.stack(np.unravel_index(tests[:, :2].T, self._shape), axis=-1)
+        cells = np.stack(np.unravel_index(tests[:, [_CELL_A, _CELL_B]].T, self._shape), axis=-1)
         moves = rng.choice([-1, 0, 1], cells.shape, p=[0.13, 0.74, 0.13])
         a, b = (cells + moves).clip(0, np.subtract(self._shape, 1))
-        return self._pack(a, b, np.where(rng.random(len(a)) < 0.5, tests[:, 2], rng.choice(_MARGINS, len(a))))
+        return self._pack(a, b, np.where(rng.random(len(a)) < 0.5, tests[:, _MARGIN], rng.choice(_MARGINS, len(a))))
 
     def _pack(self, a: Ints, b: Ints, margins: Ints) -> Ints:
         return np.column_stack([*(np.ravel_multi_index(tuple(c.T), self._shape) for c in (a, b)), margins])
@@ -116,8 +117,10 @@ class SieveLearner:
         exit_offsets = low - exit_slopes * thresholds[0]
         exit_offsets[-1], exit_slopes[-1] = 0, 1
         return Sieve(
-            cells=np.stack(np.unravel_index(self._tests[..., :2], self._shape), axis=-1).astype(np.uint8),
-            margins=self._tests[..., 2].astype(np.uint8),
+            cells=np.stack(np.unravel_index(self._tests[..., [_CELL_A, _CELL_B]], self._shape), axis=-1).astype(
+                np.uint8
+            ),
+            margins=self._tests[..., _MARGIN].astype(np.uint8),
             tables=self._tables,
             exit_offsets=exit_offsets.astype(np.float32),
             exit_slopes=exit_slopes.astype(np.float32),
@@ -142,7 +145,7 @@ def _transpose(rows: Bytes, chosen: Ints) -> Bytes:
 def _codes(cells: Bytes, tests: Ints) -> Bytes:
     codes = np.zeros(cells.shape[1], np.uint8)
     for bit in range(len(tests)):
-        a, b, margin = cells[tests[bit, 0]], cells[tests[bit, 1]], tests[bit, 2]
+        a, b, margin = cells[tests[bit, _CELL_A]], cells[tests[bit, _CELL_B]], tests[bit, _MARGIN]
         for i in range(len(codes)):
             codes[i] |= (np.int64(a[i]) > b[i] + margin) << bit
     return codes
@@ -160,7 +163,7 @@ def _split_counts(cells: Bytes, groups: Array, trials: Ints) -> Ints:
     counts = np.empty((len(trials), 2 * len(groups)), np.int64)
     passed = np.empty(groups.shape[1], np.uint64)
     for trial in range(len(trials)):
-        a, b, margin = cells[trials[trial, 0]], cells[trials[trial, 1]], trials[trial, 2]
+        a, b, margin = cells[trials[trial, _CELL_A]], cells[trials[trial, _CELL_B]], trials[trial, _MARGIN]
         for word in range(len(passed)):
             raised = saturating_add(load(b, word * LANES, LANES), margin)
             passed[word] = bits(load(a, word * LANES, LANES) > raised)
