@@ -10,7 +10,7 @@ from facesieve.datasets.example import Example
 from facesieve.evaluation import evaluate
 from facesieve.geometry import centres, ious
 from facesieve.scan.merging import OverlapMerge
-from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.pyramid import Window
 from facesieve.scan.stage import Candidates
 from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
 from facesieve.training.calibration import calibrate, fit_confidence
@@ -23,7 +23,12 @@ from tests.builders import smileys, texture
 WINDOW = Window(24, 24, 20, 20)
 MIRROR = (1, 0, 2, 4, 3)
 EYES = np.array([[[40, 40], [60, 60]]])  # Rolled by 45 degrees.
-SCHEDULE = Schedule(3, 1500, 1500, Augmentation(Jitter(0.03, 0.07, mirror=MIRROR), Degradation(0.3, 0.2, 0, 0.2)))
+SCHEDULE = Schedule(
+    rounds=3,
+    objects=1500,
+    background=1500,
+    object_augmentation=Augmentation(Jitter(0.03, 0.07, mirror=MIRROR), Degradation(0.3, 0.2, 0, 0.2)),
+)
 
 
 def pyramids_of(examples, turns=0):
@@ -49,7 +54,7 @@ def test_keypoints_and_boxes_follow_the_pixels(rng):
     y, x = np.indices((200, 200)) + 0.5
     image = (255 * np.exp(-((x - 85) ** 2 + (y - 90) ** 2) / 30)).astype(np.uint8)
     example = Example(image, np.array([[70.0, 60, 130, 140]]), np.zeros(1, bool), np.array([[[85, 90], [100, 100]]]))
-    jitter = Jitter(0.05, 0.1, 0.1, 20, 0.3, mirror=(1, 0))
+    jitter = Jitter(0.05, 0.1, 0.1, 20, mirror=(1, 0))
     patches = cut_patches(
         pyramids_of([example]), objects_of([example]).draw(40, rng), PatchFormat(40, 48, 30), jitter, rng
     )
@@ -60,12 +65,11 @@ def test_keypoints_and_boxes_follow_the_pixels(rng):
     np.testing.assert_allclose(centres(patches.boxes), patches.keypoints[range(40), distances.argmax(1)])
 
 
-def test_a_patch_knows_how_its_object_is_rolled(rng):
+def test_cutting_undoes_a_samples_roll(rng):
     example = Example(np.zeros((99, 99), np.uint8), np.array([[30.0, 30, 70, 70]]), np.zeros(1, bool), EYES)
     samples = replace(objects_of([example]).draw(40, rng), rolls=np.full(40, np.pi / 4))
-    patches = cut_patches(pyramids_of([example]), samples, PatchFormat(24, 24, 20), Jitter(roll=20, mirror=(1, 0)), rng)
-    assert patches.rolls.std() > 0.2
-    np.testing.assert_allclose(np.angle((patches.keypoints[:, 1] - patches.keypoints[:, 0]) @ (1, 1j)), patches.rolls)
+    patches = cut_patches(pyramids_of([example]), samples, PatchFormat(24, 24, 20), Jitter(mirror=(1, 0)), rng)
+    np.testing.assert_allclose(np.angle((patches.keypoints[:, 1] - patches.keypoints[:, 0]) @ (1, 1j)), 0, atol=1e-9)
 
 
 def test_the_default_augmentation_changes_nothing(rng):
@@ -75,14 +79,14 @@ def test_the_default_augmentation_changes_nothing(rng):
     np.testing.assert_array_equal(patches.pixels[0], example.image[16:44, 18:42])
 
 
-def test_a_mounted_patch_is_flat_past_the_edge(rng):
+@pytest.mark.parametrize(("reflect", "mode"), [(False, "edge"), (True, "reflect")])
+def test_a_patch_continues_past_the_edge_of_its_image(rng, reflect, mode):
     example = Example.of(texture(rng, 20, 20), [0, 0, 20, 20])
-    patches = cut_patches(
-        pyramids_of([example]), objects_of([example]).draw(30, rng), PatchFormat(28, 28, 20), Jitter(mounted=1), rng
-    )
-    for patch in patches.pixels:
-        np.testing.assert_array_equal(patch, np.pad(example.image, 4, constant_values=patch[0, 0]))
-    assert {0, 255} < set(patches.pixels[:, 0, 0])
+    jitter = Jitter(mirror=(), reflect=reflect)
+    samples = objects_of([example]).draw(30, rng)
+    patches = cut_patches(pyramids_of([example]), samples, PatchFormat(28, 28, 20), jitter, rng)
+    expected = np.pad(example.image, 4, mode)
+    assert {patch.tobytes() for patch in patches.pixels} == {expected.tobytes(), expected[:, ::-1].tobytes()}
 
 
 @pytest.mark.parametrize("turns", range(4))
@@ -158,24 +162,18 @@ def test_calibration_recovers_the_true_odds(rng):
     assert fit_confidence(scores, rng.random(20_000) < expit(0.7 * scores - 1)) == pytest.approx((0.7, -1), abs=0.06)
 
 
-def test_a_verifier_learns_boxes_keypoints_and_roll(training_set, sieve, rng):
-    pytest.importorskip("torch", reason="needs the train extra")
-    from facesieve.training.stages.verifier_learner import VerifierLearner
+def test_a_verifier_learns_boxes_and_keypoints(training_set, sieve, rng):
+    pytest.importorskip("torch", reason="needs the network extra")
+    from facesieve.training.stages.verifier_learner import Convolution, VerifierLearner
 
-    layers = (16, 4, 2), (16, 3, 2), (32, 3, 1)
+    layers = Convolution(16, side=4, stride=2), Convolution(16, side=3, stride=2), Convolution(32, side=3, stride=1)
     learner = VerifierLearner(
-        (sieve.without_exits(),), (-99.0,), PatchFormat(16, 16, 12), layers, keypoints=5, rate=0.02
+        (sieve.without_exits(),), (-99.0,), PatchFormat(16, 16, 12), layers, keypoints=5, learning_rate=0.02
     )
-    learner = replace(learner, corrects_roll=True, follows_corrections=True)
     changes = Augmentation(Jitter(0.08, 0.15, roll=15, mirror=MIRROR))
-    schedule = Schedule(2, 15_000, 15_000, changes, repeat_hard=True, overturned=1000)
+    schedule = Schedule(rounds=2, objects=15_000, background=15_000, object_augmentation=changes, repeat_hard=True)
     verifier = bootstrap("verifier", learner, schedule, training_set).verifier
     detector = Detector(WINDOW, (sieve, verifier), OverlapMerge(0.3, 0.7), np.full((3, 2), -5, np.float32))
     summary = evaluate(detector, smileys(rng, 20))
     assert summary.ap50 > 0.95
     assert summary.median_landmark_error < 0.05
-    (smiley,) = smileys(rng, 1)
-    askew = Candidates.of(smiley.boxes.repeat(3, axis=0), 0, rolls=np.array([-0.35, 0.35, np.pi]))
-    corrected = verifier.run(Pyramid(smiley.image, WINDOW, 24), askew, -99)
-    assert np.abs(corrected.rolls[:2]).max() < 0.2
-    assert corrected.scores[2] < 0 < corrected.scores[:2].min()

@@ -5,7 +5,7 @@ import logging
 import pickle
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Protocol, TypeVar
 
@@ -42,17 +42,19 @@ class Augmentation:
     degradation: Degradation = field(default_factory=Degradation)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Schedule:
+    """How many patches each round of bootstrapping brings, and how they are augmented."""
+
     rounds: int
-    objects: int  # Patches in a round.
-    background: int
-    object_augmentation: Augmentation
+    objects: int  # Patches of objects in a round.
+    background: int  # Patches of background in a round.
+    # For learners that keep their patches: rounds after the first bring this much background, and no objects.
+    later_background: int = 0
+    object_augmentation: Augmentation = field(default_factory=Augmentation)
     background_augmentation: Augmentation = field(default_factory=Augmentation)
-    repeat_hard: bool = False  # Draw hard background several times, each changed differently.
-    turned: float = 0.0  # The share of images mined sideways or upside down, for more background.
-    later_background: int = 0  # For learners that keep their patches: later rounds bring only this many.
-    overturned: int = 0  # More background: objects sideways or upside down, so that the right way up scores best.
+    repeat_hard: bool = False  # Draw hard negatives several times, each augmented differently.
+    turned_fraction: float = 0.0  # Of the images, those that are mined sideways or upside down, for more background.
 
 
 @dataclass(frozen=True)
@@ -108,7 +110,7 @@ def _sample(
     count, patch_format = len(training_set.examples), learner.patch_format
     # A new ladder of scales in each round gives new windows.
     min_size = training_set.min_size * training_set.window.scale_step ** rng.random()
-    turns = rng.integers(1, 4, count) * (rng.random(count) < schedule.turned)
+    turns = rng.integers(1, 4, count) * (rng.random(count) < schedule.turned_fraction)
     pyramids = Pyramids(training_set.examples, training_set.window, min_size, turns)
     only_background = index > 0 and schedule.later_background > 0
     limit = schedule.later_background if only_background else schedule.background
@@ -121,12 +123,6 @@ def _sample(
     background = cut_patches(pyramids, mined, patch_format, schedule.background_augmentation.jitter, rng, turned=True)
     drawn = training_set.objects.draw(0 if only_background else schedule.objects, rng)
     objects = cut_patches(pyramids, drawn, patch_format, schedule.object_augmentation.jitter, rng)
-    if schedule.overturned:
-        wrong = training_set.objects.draw(schedule.overturned, rng)
-        wrong = replace(wrong, rolls=wrong.rolls + np.radians(rng.uniform(80, 280, len(wrong))))
-        background = Patches.join(
-            background, cut_patches(pyramids, wrong, patch_format, schedule.background_augmentation.jitter, rng)
-        )
     if len(mined):
         for patches, changes in (
             (objects, schedule.object_augmentation),

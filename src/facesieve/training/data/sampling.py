@@ -10,7 +10,7 @@ from facesieve.arrays import Array, Ints, Mask
 from facesieve.datasets.example import Example
 from facesieve.geometry import from_centres, intersections, ious, sizes
 from facesieve.scan.pyramid import Pyramid, Window
-from facesieve.scan.stage import POINTS, ROLL, SCORE, Candidates
+from facesieve.scan.stage import POINTS, SCORE, Candidates
 
 _MAX_BACKGROUND_IOU = 0.25
 _MAX_IGNORED_FRACTION = 0.5
@@ -57,15 +57,13 @@ def draw_by_weight(weights: Array, count: int, phase: float) -> Ints:
     return cumulative.searchsorted((np.arange(count) + phase) / count * cumulative[-1:].sum())
 
 
-def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Samples:
-    """Every box that is not ignored. `weigh` gives the weights of an example's boxes."""
+def objects_of(examples: Sequence[Example]) -> Samples:
+    """Every box that is not ignored, each with the same weight."""
     pieces = []
     for index, example in enumerate(examples):
         count = len(example.boxes)
-        weights = weigh(example) if weigh else np.ones(count)
-        pieces.append(
-            Samples.upright(np.full(count, index), example.boxes, weights, example.keypoints)[~example.ignored]
-        )
+        every_box = Samples.upright(np.full(count, index), example.boxes, np.ones(count), example.keypoints)
+        pieces.append(every_box[~example.ignored])
     return Samples.join(pieces)
 
 
@@ -140,4 +138,4 @@ def mine(
             lowest_key, held = keep_best(), limit
     keep_best()
     table = found[0]
-    return replace(Samples.upright(table[:, -1], table[:, :4], np.exp(table[:, SCORE])), rolls=table[:, ROLL])
+    return Samples.upright(images=table[:, -1], boxes=table[:, :4], weights=np.exp(table[:, SCORE]))

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -29,16 +29,22 @@ with needing_extra("network"):
 
 _BATCH = 256
 _EASY = 0.03  # The weight of background that the network already rejects, beside 1 for the hardest.
-_WORTH_FOLLOWING = -2.5
 _OFFSET_UNIT = 0.2  # Box heights in one unit of a raw output.
-_LOSS_WEIGHTS = 1.0, 1.5, 4.0, 0.5  # Of the score, the box, the keypoints and the roll.
+_LOSS_WEIGHTS = 1.0, 1.5, 4.0  # Of the score, the box and the keypoints.
+_WEIGHT_DECAY = 0.05
 _WARM_UP = 0.02
+
+
+class Convolution(NamedTuple):
+    channels: int
+    side: int
+    stride: int
 
 
 class _Model(torch.nn.Module):
     """Weights are stored as matrices, which is the form that the Muon optimiser takes."""
 
-    def __init__(self, layers: tuple[tuple[int, int, int], ...], outputs: int) -> None:
+    def __init__(self, layers: tuple[Convolution, ...], outputs: int) -> None:
         super().__init__()
         self.layers = layers
         self.weights, self.norms = torch.nn.ParameterList(), torch.nn.ModuleList()
@@ -84,13 +90,10 @@ class VerifierLearner:
     earlier_stages: tuple[Stage, ...]
     thresholds: tuple[float, ...]
     patch_format: PatchFormat
-    layers: tuple[tuple[int, int, int], ...]
+    layers: tuple[Convolution, ...]
     keypoints: int = 0
     thinning: MergeRule | None = None
-    rate: float = 0.004
-    decay: float = 0.05
-    corrects_roll: bool = False
-    follows_corrections: bool = False  # Also mine where it moves background to, which looks more like an object.
+    learning_rate: float = 0.004
     verifier: Verifier | None = dataclasses.field(default=None, init=False)
 
     def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
@@ -98,14 +101,10 @@ class VerifierLearner:
         if self.thinning:
             candidates = self.thinning.merge(candidates)
         if self.verifier is None:
-            return Candidates.of(candidates.boxes, 0, rolls=candidates.rolls)
+            return Candidates.of(candidates.boxes, 0)
         scores = self.verifier.outputs(pyramid, candidates)[:, SCORE]
-        if self.follows_corrections:
-            moved = self.verifier.run(pyramid, candidates[scores > _WORTH_FOLLOWING], -np.inf)
-            candidates = Candidates.join([candidates, moved])
-            scores = np.concatenate([scores, self.verifier.outputs(pyramid, moved)[:, SCORE]])
         # Capped, because the very hardest are often objects that nobody boxed.
-        return Candidates.of(candidates.boxes, np.log(_EASY + expit(scores).clip(max=0.6)), rolls=candidates.rolls)
+        return Candidates.of(candidates.boxes, np.log(_EASY + expit(scores).clip(max=0.6)))
 
     @_one_thread()
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
@@ -119,40 +118,36 @@ class VerifierLearner:
         self._model.train()
         for step, batch in enumerate(batches):
             done = (progress[0] + (step + 0.5) / len(batches)) / progress[1]
-            losses = _losses(self._model(crops[batch]), targets[batch], self._roll_output)
+            losses = _losses(self._model(crops[batch]), targets[batch])
             (losses @ torch.tensor(_LOSS_WEIGHTS)).backward()
             for optimiser in self._optimisers:
-                optimiser.param_groups[0]["lr"] = self.rate * min(done / _WARM_UP, 1 - done)
+                optimiser.param_groups[0]["lr"] = self.learning_rate * min(done / _WARM_UP, 1 - done)
                 optimiser.step()
                 optimiser.zero_grad()
             totals += losses.detach()
         network = self._freeze(crops[np.concatenate(batches[:8])])
-        self.verifier = Verifier(
-            network, self.patch_format.box_height, self.keypoints, self.thinning, 0.0, self.corrects_roll
-        )
-        return "loss {:.4f}, errors: box {:.4f}, keypoints {:.4f}, roll {:.3f}".format(*totals / len(batches))
+        self.verifier = Verifier(network, self.patch_format.box_height, self.keypoints, self.thinning)
+        return "loss {:.4f}, errors: box {:.4f}, keypoints {:.4f}".format(*totals / len(batches))
 
     @property
-    def _roll_output(self) -> int:
+    def _output_count(self) -> int:
         return KEYPOINTS + 2 * self.keypoints
 
     def _start(self, seed: int) -> None:
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(seed)
-            self._model = _Model(self.layers, -(-(self._roll_output + 1) // BLOCK_CHANNELS) * BLOCK_CHANNELS)
+            self._model = _Model(self.layers, -(-self._output_count // BLOCK_CHANNELS) * BLOCK_CHANNELS)
         rest = [*self._model.norms.parameters(), *self._model.head.parameters()]
         self._optimisers = (
-            torch.optim.Muon(self._model.weights, weight_decay=self.decay, adjust_lr_fn="match_rms_adamw"),
+            torch.optim.Muon(self._model.weights, weight_decay=_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
             torch.optim.AdamW(rest, weight_decay=0.0, fused=True),
         )
 
     def _targets(self, objects: Patches, count: int) -> Array:
         """A row for each crop, objects first. NaN marks an output that has no target."""
-        known = objects.targets(self.patch_format)[:, : self._roll_output]
+        known = objects.targets(self.patch_format)[:, : self._output_count]
         targets = np.full((count, len(self._model.units)), np.nan, np.float32)
         targets[: len(known), : known.shape[1]] = known
-        if self.corrects_roll:
-            targets[: len(known), self._roll_output] = objects.rolls
         targets[:, SCORE] = np.arange(count) < len(known)
         return targets
 
@@ -177,10 +172,10 @@ class VerifierLearner:
         return Network(self.patch_format.width, self.patch_format.height, tuple(layers))
 
 
-def _losses(outputs: Any, targets: Any, roll: int) -> Any:
-    """Cross-entropy of the score; mean absolute errors of the box, the keypoints and the roll."""
+def _losses(outputs: Any, targets: Any) -> Any:
+    """The cross-entropy of the score, and the mean absolute errors of the box and of the keypoints."""
     known = ~targets.isnan()
     errors = functional.smooth_l1_loss(outputs, targets.nan_to_num(), reduction="none", beta=0.01) * known
-    parts = slice(CENTRE_X, KEYPOINTS), slice(KEYPOINTS, roll), roll
+    parts = slice(CENTRE_X, KEYPOINTS), slice(KEYPOINTS, None)
     means = [errors[:, part].sum() / known[:, part].sum().clamp(min=1) for part in parts]
     return torch.stack([functional.binary_cross_entropy_with_logits(outputs[:, SCORE], targets[:, SCORE]), *means])
