@@ -1,6 +1,6 @@
 """The sixteen conditions of Fasel and Movellan's Table 1, as combinations of their factors."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from facesieve.classifiers.window_stage import WindowStage
@@ -27,19 +27,23 @@ LEARNERS: dict[str, Classifier] = {
 GLOBAL_MEMBERS, LOCAL_MEMBERS, BOOTSTRAP_ROUNDS = 9, 15, 5
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Sizes:
+    """The numbers of training patches. The defaults are the paper's."""
+
     objects: int = 8232
-    background: int = 20_000
-    first_background: int = 8000  # For Bootstrap,
-    later_background: int = 2000  # which adds up to this many a round,
-    window_fraction: float = 0.002  # from a random share of the windows.
+    background: int = 20_000  # Without Bootstrap.
+    first_background: int = 8000  # In the first round of Bootstrap.
+    later_background: int = 2000  # The most that each later round adds.
+    window_fraction: float = 0.002  # Of all windows, those that a later round scores.
 
 
 @dataclass(frozen=True)
 class Condition:
-    local: bool
-    learner: str
+    """One row of the table."""
+
+    learner: str  # A key of `LEARNERS`.
+    local: bool = False  # Each member of the ensemble sees one of Rowley's regions, and not the whole window.
     ensemble: Literal["Bagging", "AdaBoost"] | None = None
     bootstrap: bool = False
 
@@ -52,52 +56,50 @@ class Condition:
         return 1 if not self.bootstrap else LOCAL_MEMBERS if self.local else BOOTSTRAP_ROUNDS
 
     def train(self, training_set: TrainingSet, sizes: Sizes, jitter: Jitter = JITTER) -> WindowStage:
-        """Conditions of one course and size start from the same patches."""
+        """With the same training set and sizes, all conditions start from the same patches."""
         window, classifier = training_set.window, LEARNERS[self.learner]
-        features, mining = (
-            LogisticGray(oval_mask(window.width, window.height)),
-            Mining(sizes.window_fraction, local_search_radius=1),
-        )
+        features = LogisticGray(oval_mask(window.width, window.height))
+        mining = Mining(window_fraction=sizes.window_fraction, local_search_radius=1)
         regions = rowley_regions(window.width, window.height) if self.local else None
-        members = LOCAL_MEMBERS if self.local else GLOBAL_MEMBERS
         schedule = Schedule(
-            self.rounds,
-            sizes.objects,
-            sizes.background,
-            Augmentation(jitter),
-            Augmentation(Jitter(reflect=jitter.reflect)),
+            rounds=self.rounds,
+            objects=sizes.objects,
+            background=sizes.first_background if self.bootstrap else sizes.background,
+            later_background=sizes.later_background if self.bootstrap else 0,
+            object_augmentation=Augmentation(jitter),
+            background_augmentation=Augmentation(Jitter(reflect=jitter.reflect)),
         )
-        if self.bootstrap:
-            schedule = replace(schedule, background=sizes.first_background, later_background=sizes.later_background)
         learner: WindowLearner
         if self.bootstrap and self.ensemble:
             learner = VotingLearner(window, features, classifier, mining, regions=regions)
         elif self.ensemble:
             kind = Bagging if self.ensemble == "Bagging" else AdaBoost
-            learner = WindowLearner(window, features, kind(classifier, members, regions, training_set.seed), mining)
+            members = LOCAL_MEMBERS if self.local else GLOBAL_MEMBERS
+            ensemble = kind(classifier, size=members, regions=regions, random_state=training_set.seed)
+            learner = WindowLearner(window, features, ensemble, mining)
         else:
             learner = WindowLearner(window, features, classifier, mining)
         return bootstrap("condition", learner, schedule, training_set).stages[-1]
 
 
 CONDITIONS = {
-    1: Condition(True, "Ridge", "Bagging", bootstrap=True),
-    2: Condition(False, "Ridge"),
-    3: Condition(False, "Ridge", "Bagging"),
-    4: Condition(False, "Ridge", bootstrap=True),
-    5: Condition(True, "Ridge", "Bagging"),
-    6: Condition(False, "Ridge", "Bagging", bootstrap=True),
-    7: Condition(False, "SNoW"),
-    8: Condition(False, "SNoW", "Bagging"),
-    9: Condition(False, "SNoW", bootstrap=True),
-    10: Condition(False, "SNoW", "Bagging", bootstrap=True),
-    11: Condition(False, "Ridge", "AdaBoost"),
-    12: Condition(False, "SNoW", "AdaBoost"),
-    13: Condition(True, "SNoW", "Bagging"),
-    14: Condition(True, "SNoW", "Bagging", bootstrap=True),
-    15: Condition(True, "SNoW", "AdaBoost"),
-    16: Condition(True, "Ridge", "AdaBoost"),
+    1: Condition("Ridge", local=True, ensemble="Bagging", bootstrap=True),
+    2: Condition("Ridge"),
+    3: Condition("Ridge", ensemble="Bagging"),
+    4: Condition("Ridge", bootstrap=True),
+    5: Condition("Ridge", local=True, ensemble="Bagging"),
+    6: Condition("Ridge", ensemble="Bagging", bootstrap=True),
+    7: Condition("SNoW"),
+    8: Condition("SNoW", ensemble="Bagging"),
+    9: Condition("SNoW", bootstrap=True),
+    10: Condition("SNoW", ensemble="Bagging", bootstrap=True),
+    11: Condition("Ridge", ensemble="AdaBoost"),
+    12: Condition("SNoW", ensemble="AdaBoost"),
+    13: Condition("SNoW", local=True, ensemble="Bagging"),
+    14: Condition("SNoW", local=True, ensemble="Bagging", bootstrap=True),
+    15: Condition("SNoW", local=True, ensemble="AdaBoost"),
+    16: Condition("Ridge", local=True, ensemble="AdaBoost"),
     # The paper's two proposals.
-    17: Condition(False, "Band-pass"),
-    18: Condition(True, "Adaptive ridge", "Bagging", bootstrap=True),
+    17: Condition("Band-pass"),
+    18: Condition("Adaptive ridge", local=True, ensemble="Bagging", bootstrap=True),
 }

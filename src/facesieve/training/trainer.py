@@ -19,6 +19,7 @@ from facesieve.detector import Detector
 from facesieve.errors import DataError, OptionError
 from facesieve.evaluation.matching import match
 from facesieve.images import ImageLike, read_gray
+from facesieve.options import EFFORTS
 from facesieve.progress import Advance, steps
 from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.calibration import calibrate
@@ -151,36 +152,50 @@ def _fit(
     seed: int,
     advance: Advance,
 ) -> Detector:
+    """Train a detector for each shape on the `used` examples, and combine them."""
     examples = [replace(e, exhaustive=e.exhaustive and is_used) for e, is_used in zip(examples, used, strict=True)]
-    fraction = min(_MINED_PIXELS / max(sum(_pixels(e) for e in examples if e.exhaustive), 1), 1)
+    mined_fraction = min(_MINED_PIXELS / max(sum(_pixels(e) for e in examples if e.exhaustive), 1), 1)
     detectors = []
     for group, chosen in shapes:
         objects = group[used[group.images]]
         if chosen.any_angle:
             turns = [replace(objects, rolls=objects.rolls + quarter * np.pi / 2) for quarter in range(4)]
             objects = Samples.join(turns)
-        # Smaller than the search will go: more background, and parts of the objects among it.
         training_set = TrainingSet(
-            examples, objects, chosen.window, 0.7 * chosen.min_size, seed, None, fraction, advance
+            examples,
+            objects,
+            chosen.window,
+            # Mining below the detector's own min_size gives more background, including parts of the objects.
+            min_size=0.7 * chosen.min_size,
+            seed=seed,
+            mined_fraction=mined_fraction,
+            advance=advance,
         )
-        job = Job(training_set, chosen)
-        sieve = train_sieve(job)
-        sieve_thresholds_by_effort = sieve_thresholds(sieve, job.framed(), chosen.min_size)
-        stages = recipe.train(job, sieve, sieve_thresholds_by_effort[-1])
-        # What a stage carries over from the sieve's threshold is no evidence, so it raises the bars.
-        carried = np.outer(
-            sieve_thresholds_by_effort,
-            np.cumprod([1, *(s.previous_score_weight if isinstance(s, Refiner) else 0 for s in stages)]),
-        )
-        thresholds = (carried + (0, *recipe.thresholds)).astype(np.float32)
-        prior = recipe.unit, -recipe.unit * (recipe.boundary + float(carried[1, -1]))
-        detectors.append(
-            Detector(chosen.window, (sieve, *stages), recipe.merge, thresholds, *prior, min_size=chosen.min_size)
-        )
+        detectors.append(_fit_shape(Job(training_set, chosen, recipe.rounds), recipe))
     last = detectors[0].stages[-1]
     names = [f"keypoint_{k + 1}" for k in range(last.keypoints)] if isinstance(last, Refiner) else []
     names += [part.name for part in last.components] if isinstance(last, Components) else []
     return replace(detectors[0], other_shapes=tuple(detectors[1:]), landmark_names=tuple(names))
+
+
+def _fit_shape(job: Job, recipe: Recipe) -> Detector:
+    sieve = train_sieve(job)
+    by_effort = sieve_thresholds(sieve, job.with_window_aspect(), job.plan.min_size)
+    stages = recipe.train(job, sieve, by_effort[-1])
+    # A later stage may add part of the sieve's score to its own. Every candidate's sieve score is at least the
+    # sieve's threshold, so that much is no evidence of an object, and the later thresholds rise by it.
+    weights = [stage.previous_score_weight if isinstance(stage, Refiner) else 0 for stage in stages]
+    inherited = np.outer(by_effort, np.cumprod([1, *weights]))
+    even_score = recipe.even_score + float(inherited[EFFORTS.index("balanced"), -1])
+    return Detector(
+        window=job.plan.window,
+        stages=(sieve, *stages),
+        merge=recipe.merge,
+        stage_thresholds=(inherited + (0, *recipe.thresholds)).astype(np.float32),
+        confidence_slope=recipe.log_odds_per_score,
+        confidence_offset=-recipe.log_odds_per_score * even_score,
+        min_size=job.plan.min_size,
+    )
 
 
 def _validate(detector: Detector, unseen: Sequence[Example]) -> Validation:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -17,32 +18,49 @@ from facesieve.scan.windows import boxes_of, windows_near
 from facesieve.training.data.sampling import random_windows
 from facesieve.training.learners.base import Classifier
 from facesieve.training.learners.ensembles import Selection
+
+_FIRST_WINDOW_FRACTION = 0.002
 from facesieve.training.patches import Patches, PatchFormat
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Mining:
-    """Where a round looks for false positives. Scanning every window would take too long."""
+    """Where a round looks for hard negatives, since scoring every window would take too long."""
 
-    window_fraction: float = 0.01  # Of all windows, at random.
-    earlier_stages: tuple[Stage, ...] = ()  # Stages whose candidates are searched too,
-    thresholds: tuple[float, ...] = ()  # and their thresholds.
-    threshold: float = 0.0  # The score from which a window counts as a false positive.
-    hardness_weight: float = 0.0  # How much a higher score raises its chance of being drawn; 0 for not at all.
-    local_search_radius: int = 0  # Pixels around each find to search for a worse one.
+    window_fraction: float = 0.01  # This fraction of all windows is scored, chosen at random.
+    earlier_stages: tuple[Stage, ...] = ()  # The windows near their candidates are scored too.
+    earlier_thresholds: tuple[float, ...] = ()
+    min_score: float = 0.0  # Background with this score or more counts as a hard negative.
+    hardness_weight: float = 0.0  # A hard negative is drawn in proportion to exp(hardness_weight * score).
+    local_search_radius: int = 0  # Pixels around each hard negative to search for a harder one.
+
+    @classmethod
+    def after(
+        cls, stage: Stage, threshold: float, *, window_fraction: float, min_score: float, hardness_weight: float
+    ) -> Self:
+        """For a classifier that will run on the candidates of one earlier stage."""
+        return cls(
+            window_fraction=window_fraction,
+            earlier_stages=(stage,),
+            earlier_thresholds=(threshold,),
+            min_score=min_score,
+            hardness_weight=hardness_weight,
+        )
 
     def hard_negatives(self, stage: GridStage | None, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        """See `Learner.hard_negatives`. In the first round there is no `stage` yet, and the windows are random."""
         layout = pyramid.layout
-        addresses = windows_near(layout, random_windows(pyramid, self.window_fraction if stage else 0.002, rng).boxes)
+        fraction = self.window_fraction if stage else _FIRST_WINDOW_FRACTION
+        addresses = windows_near(layout, random_windows(pyramid, fraction, rng).boxes)
         if stage is None:
             return Candidates.of(boxes_of(layout, addresses), 0)
         if self.earlier_stages:
-            proposed = run_stages(self.earlier_stages, self.thresholds, pyramid)
+            proposed = run_stages(self.earlier_stages, self.earlier_thresholds, pyramid)
             addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.search_radius))
-        found = stage.passing(pyramid, addresses, self.threshold)
+        found = stage.passing(pyramid, addresses, self.min_score)
         if self.local_search_radius:
-            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.local_search_radius), self.threshold)
-        found = OverlapMerge(0.7).merge(found)
+            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.local_search_radius), self.min_score)
+        found = OverlapMerge(max_iou=0.7).merge(found)
         return Candidates.of(found.boxes, self.hardness_weight * found.scores)
 
 

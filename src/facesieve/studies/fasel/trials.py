@@ -25,6 +25,7 @@ TRAINING, VALIDATION, TEST = (0, 1), (2,), (3,)
 """A photo's number modulo 4 decides its split."""
 
 _FRONTAL = 0.03
+_QUICK_SIZES = Sizes(objects=2058, background=5000, first_background=2000, later_background=500, window_fraction=0.0005)
 
 
 @dataclass(frozen=True)
@@ -44,7 +45,7 @@ def _split(data: Path, split: tuple[int, ...]) -> TrainingSet:
     examples = [p for photo, p in one_a_photo.items() if photo % 4 in split]
     examples += [e for number, e in enumerate(read_set(data, "train/scenery")) if number % 4 in split]
     examples = [replace(example, image=example.gray()) for example in examples]
-    return TrainingSet(examples, align(objects_of(examples), shape, _FRONTAL), WINDOW, 24)
+    return TrainingSet(examples, align(objects_of(examples), shape, _FRONTAL), WINDOW, min_size=24)
 
 
 def training_faces(data: Path, seed: int) -> TrainingSet:
@@ -64,9 +65,7 @@ def unseen_patches(data: Path, seed: int, split: tuple[int, ...] = TEST) -> tupl
 @cached
 def trial(lab: Lab, number: int, seed: int) -> Trial:
     start = time.perf_counter()
-    stage = CONDITIONS[number].train(
-        training_faces(lab.data, seed), lab.size(Sizes(), Sizes(2058, 5000, 2000, 500, 0.0005))
-    )
+    stage = CONDITIONS[number].train(training_faces(lab.data, seed), lab.size(Sizes(), _QUICK_SIZES))
     patches, is_face = unseen_patches(lab.data, seed)
     wrong = (stage.classifier.decision_function(patches) > 0) != is_face
     return Trial(stage, wrong, is_face, time.perf_counter() - start)

@@ -33,8 +33,9 @@ def chapter_six(lab: Lab) -> Detector:
     changes = Jitter(stretch=0.04, roll=0.8, mirror=MIRROR)
     virtual = cut_windows(more.examples, more.objects.draw(4225 // divisor, rng), WINDOW, changes, rng)
     # False positives grow rare, so each round takes the worst of a large sample, up to the margin.
-    mining = Mining(window_fraction=lab.size(0.016, 0.005), threshold=-1, hardness_weight=8, local_search_radius=1)
-    learner = bootstrapped(lab, "chapter-6", np.concatenate([given, real, virtual]), lab.size(6, 2), 16_288, mining)
+    mining = Mining(window_fraction=lab.size(0.016, 0.005), min_score=-1, hardness_weight=8, local_search_radius=1)
+    faces = np.concatenate([given, real, virtual])
+    learner = bootstrapped(lab, "chapter-6", faces, rounds=lab.size(6, 2), added=16_288, mining=mining)
     thresholds = np.full((3, 1), -0.7, np.float32)
     stages, merge = (learner.stages[-1],), MaximumMerge.for_window(WINDOW)
     description = f"{len(learner.objects):,} faces and {len(learner.background):,} non-faces"

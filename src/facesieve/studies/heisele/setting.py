@@ -18,7 +18,7 @@ from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, scan_curves
 from facesieve.studies.lab import Lab
 from facesieve.training.alignment import align
-from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
+from facesieve.training.bootstrap import Schedule, TrainingSet, bootstrap
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.learners import SVM
 from facesieve.training.recipes.frontal import SCALE_STEP
@@ -34,7 +34,7 @@ MAX_SIZE = MIN_SIZE * SCALE_STEP**13.5
 
 GRAY = EqualisedGray(face_mask())
 RANDOM_NON_FACES = 19_932
-_MINING = Mining(window_fraction=0.005, threshold=-0.8, hardness_weight=8, local_search_radius=1)
+_MINING = Mining(window_fraction=0.005, min_score=-0.8, hardness_weight=8, local_search_radius=1)
 
 ON_PATCHES = "Training and testing use the CBCL patches."
 ON_CMU = (
@@ -82,14 +82,16 @@ def read_training_set(lab: Lab, faces: int = 0, max_error: float = 0.04) -> Trai
     return replace(background, examples=examples, objects=aligned[chosen])
 
 
-def bootstrapped(lab: Lab, name: str, faces: Bytes, rounds: int, added: int, mining: Mining = _MINING) -> WindowLearner:
-    """A degree-2 SVM on random non-faces, and after each of `rounds` that add up to `added` in all."""
+def bootstrapped(
+    lab: Lab, name: str, faces: Bytes, *, rounds: int, added: int, mining: Mining = _MINING
+) -> WindowLearner:
+    """Train a degree-2 SVM on random non-faces, then bootstrap it for `rounds` that add up to `added` non-faces."""
     learner = WindowLearner(WINDOW, GRAY, SVM(warm_start=True), mining, given_objects=faces)
     divisor = lab.size(1, 4)
-    later = added // max(rounds, 1) // divisor
-    return bootstrap(
-        name,
-        learner,
-        Schedule(1 + rounds, 0, RANDOM_NON_FACES // divisor, Augmentation(), later_background=later),
-        read_training_set(lab),
+    schedule = Schedule(
+        rounds=1 + rounds,
+        objects=0,
+        background=RANDOM_NON_FACES // divisor,
+        later_background=added // max(rounds, 1) // divisor,
     )
+    return bootstrap(name, learner, schedule, read_training_set(lab))

@@ -24,7 +24,8 @@ def train(lab: Lab, name: str, learner: ComponentLearner, *, rotated: bool = Fal
     faces, others = lab.size((2429, 12_000), (1000, 2500))
     jitter = Jitter(shift=0.01, roll=10 if rotated else 2, mirror=MIRROR)
     portraits = read_training_set(lab, faces, max_error=0.09 if rotated else 0.04)
-    return bootstrap(name, learner, Schedule(1, faces, others, Augmentation(jitter)), portraits)
+    schedule = Schedule(rounds=1, objects=faces, background=others, object_augmentation=Augmentation(jitter))
+    return bootstrap(name, learner, schedule, portraits)
 
 
 def train_grid(lab: Lab) -> ComponentLearner:

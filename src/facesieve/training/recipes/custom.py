@@ -1,9 +1,8 @@
-"""Recipes for a user's own objects. Each is a sieve, and behind it the system that the recipe is named for."""
+"""Recipes for a user's own objects. Each trains a sieve, and then the stages that the recipe is named for."""
 
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
 
 import numpy as np
 
@@ -24,7 +23,7 @@ from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bo
 from facesieve.training.component_learner import ComponentLearner, gray_part
 from facesieve.training.data.degradation import Degradation
 from facesieve.training.growth import grow_parts
-from facesieve.training.learners import SVM, Classifier, SNoW
+from facesieve.training.learners import SVM, SNoW
 from facesieve.training.patches import Jitter, PatchFormat
 from facesieve.training.recipes.planning import Plan
 from facesieve.training.stages.sieve_learner import SieveLearner
@@ -32,144 +31,217 @@ from facesieve.training.stages.template_learner import TemplateLearner
 from facesieve.training.window_learner import Mining, WindowLearner
 
 SIEVE_ROUNDS = 3
-_CELL = 6
+
+_TEMPLATE_BOX_SIDE, _TEMPLATE_CELL = 48, 6  # In pixels of the template's crop.
 _DEGRADATION = Degradation(light=0.3, blur=0.3, occlusion=0.1, noise=0.2)
-_MERGE = OverlapMerge(0.3, 0.7, 0.5)
+_THINNING = OverlapMerge(max_iou=0.6)
+_MERGE = OverlapMerge(max_iou=0.3, max_inside=0.7, blend_iou=0.5)
 
 
 @dataclass(frozen=True)
 class Job:
+    """The training of one detector, for the objects of one shape."""
+
     training_set: TrainingSet
     plan: Plan
+    rounds: int  # Of bootstrapping, for the stages after the sieve.
 
-    def size(self, each: int, least: int, most: int) -> int:
-        """A number of patches that grows with the objects."""
-        return int(np.clip(each * self.training_set.objects.distinct(), least, most))
+    def scaled(self, *, per_object: int, minimum: int, maximum: int) -> int:
+        """A count that grows with the number of objects."""
+        return int(np.clip(per_object * self.training_set.objects.distinct(), minimum, maximum))
 
-    def jitter(self, shift: float, scale: float) -> Jitter:
+    def jitter(self, *, shift: float, scale: float) -> Jitter:
         return replace(self.plan.jitter, shift=shift, scale=scale, stretch=0.05, roll=5)
 
-    def schedule(self, rounds: int, objects: int, background: int, jitter: Jitter, later: int = 0) -> Schedule:
-        """Background is cut with the objects' edges and degradation, so that neither can give them away."""
-        others = Augmentation(Jitter(reflect=jitter.reflect), replace(_DEGRADATION, blur=0.1, occlusion=0.05))
-        changes = Augmentation(jitter, _DEGRADATION), others
-        return Schedule(rounds, objects, background, *changes, turned=0.2, later_background=later)
-
-    def framed(self) -> TrainingSet:
-        """The course with every box in the window's shape, for stages that do not correct boxes."""
-        objects = self.training_set.objects
-        return replace(
-            self.training_set, objects=replace(objects, boxes=with_aspect(objects.boxes, self.plan.window.aspect))
+    def schedule(self, *, objects: int, background: int, jitter: Jitter, later_background: int = 0) -> Schedule:
+        """The background is reflected and degraded as the objects are, so that neither tells the classes apart."""
+        return Schedule(
+            rounds=self.rounds,
+            objects=objects,
+            background=background,
+            later_background=later_background,
+            object_augmentation=Augmentation(jitter, _DEGRADATION),
+            background_augmentation=Augmentation(
+                Jitter(reflect=jitter.reflect), replace(_DEGRADATION, blur=0.1, occlusion=0.05)
+            ),
+            turned_fraction=0.2,
         )
 
+    def with_window_aspect(self) -> TrainingSet:
+        """The training set with every box in the window's aspect ratio, for stages that do not correct boxes."""
+        objects = self.training_set.objects
+        boxes = with_aspect(objects.boxes, self.plan.window.aspect)
+        return replace(self.training_set, objects=replace(objects, boxes=boxes))
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, kw_only=True)
 class Recipe:
-    train: Callable[[Job, Sieve, float], tuple[Stage, ...]]  # The stages behind a sieve at its lowest threshold.
+    """How to train the stages after the sieve, and how to run them."""
+
+    train: Callable[[Job, Sieve, float], tuple[Stage, ...]]  # It is given the sieve and its lowest threshold.
     rounds: int
-    thresholds: tuple[float, ...]
-    unit: float  # The log odds that a unit of score usually stands for: the prior of the calibration.
+    thresholds: tuple[float, ...]  # One for each stage that `train` returns.
     merge: MergeRule = _MERGE
-    boundary: float = 0.0  # The score at which the odds are usually even.
+    # The prior of the calibration: the usual log odds for each unit of score, and the usual score at even odds.
+    log_odds_per_score: float
+    even_score: float = 0.0
 
 
 def train_sieve(job: Job) -> Sieve:
-    count = job.size(120, 4096, 40_000)
-    # With few objects, a weak search and gentle tables generalise best.
-    trials, smoothing = job.size(2, 40, 1000), 2 / job.size(1, 20, 10_000)
-    sample = min(count, 16_384) // LANES * LANES
-    learner = SieveLearner(job.plan.window, (24, 56, 96), 0, trials, sample, smoothing, mines_all_windows=True)
-    schedule = job.schedule(SIEVE_ROUNDS, count, 2 * count, job.jitter(0.05, 0.1))
-    sieve = bootstrap("sieve", learner, schedule, job.framed()).sieve
+    count = job.scaled(per_object=120, minimum=4096, maximum=40_000)
+    # With few objects, few trials and strong smoothing generalise best.
+    learner = SieveLearner(
+        job.plan.window,
+        sizes=(24, 56, 96),
+        trials=job.scaled(per_object=2, minimum=40, maximum=1000),
+        sample_size=min(count, 16_384) // LANES * LANES,
+        smoothing=2 / job.scaled(per_object=1, minimum=20, maximum=10_000),
+        mines_all_windows=True,
+    )
+    schedule = job.schedule(objects=count, background=2 * count, jitter=job.jitter(shift=0.05, scale=0.1))
+    sieve = bootstrap("sieve", learner, replace(schedule, rounds=SIEVE_ROUNDS), job.with_window_aspect()).sieve
     assert sieve
     return sieve.without_exits()
 
 
-def _crop(job: Job, box_side: float, multiple: int) -> PatchFormat:
-    window = job.plan.window
-    zoom = box_side / np.sqrt(window.box_width * window.box_height)
-    width, height = (multiple * round(zoom * side / multiple) for side in (window.width, window.height))
-    return PatchFormat(width, height, float(zoom * window.box_height), window.aspect)
-
-
-def _template(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    patch_format, count = _crop(job, 48, _CELL), job.size(40, 800, 4000)
-    features = OrientedGradients(patch_format.width // _CELL, patch_format.height // _CELL, _CELL)
-    learner = TemplateLearner((sieve,), (threshold,), patch_format, features, OverlapMerge(0.6))
-    background = max(count, 1000)
-    schedule = job.schedule(3, count, background, job.jitter(0.04, 0.072), later=background // 2)
-    # Blur would take away the fine edges that a few examples are known by.
-    sharp = replace(schedule.object_augmentation, degradation=replace(_DEGRADATION, blur=0.05))
-    schedule = replace(schedule, object_augmentation=sharp)
+def _train_template(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stage, ...]:
+    window, count = job.plan.window, job.scaled(per_object=40, minimum=800, maximum=4000)
+    zoom = _TEMPLATE_BOX_SIDE / np.sqrt(window.box_width * window.box_height)
+    columns, rows = (round(zoom * side / _TEMPLATE_CELL) for side in (window.width, window.height))
+    learner = TemplateLearner(
+        earlier_stages=(sieve,),
+        thresholds=(sieve_threshold,),
+        patch_format=PatchFormat(
+            width=columns * _TEMPLATE_CELL,
+            height=rows * _TEMPLATE_CELL,
+            box_height=float(zoom * window.box_height),
+            aspect=window.aspect,
+        ),
+        features=OrientedGradients(columns, rows, cell=_TEMPLATE_CELL),
+        thinning=_THINNING,
+    )
+    background, jitter = max(count, 1000), job.jitter(shift=0.04, scale=0.072)
+    schedule = job.schedule(objects=count, background=background, later_background=background // 2, jitter=jitter)
+    # Blur would remove the fine edges that identify an object when there are few examples.
+    schedule = replace(schedule, object_augmentation=Augmentation(jitter, replace(_DEGRADATION, blur=0.05)))
     template = bootstrap("template", learner, schedule, job.training_set).template
     assert template
-    # The second look is at the box that the first corrected, and all three opinions count.
+    # The template runs twice, the second time on the box that it corrected. All three stages add to the score.
     return replace(template, previous_score_weight=0.2), replace(template, previous_score_weight=0.25)
 
 
-def _network(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    from facesieve.training.stages.verifier_learner import VerifierLearner
+def _train_network(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stage, ...]:
+    from facesieve.training.stages.verifier_learner import Convolution, VerifierLearner
 
-    window = job.plan.window
-    height = 32 * window.box_height / max(window.width, window.height)
-    layers = (16, 4, 2), (32, 3, 2), (48, 3, 1), (64, 3, 1), (64, 3, 1)
-    patch_format, keypoints = PatchFormat(32, 32, height, window.aspect), job.training_set.objects.keypoints.shape[1]
-    learner = VerifierLearner((sieve,), (threshold,), patch_format, layers, keypoints, OverlapMerge(0.6), rate=0.01)
-    count = job.size(200, 10_000, 100_000)
-    schedule = job.schedule(4, count, count, job.jitter(0.06, 0.12))
-    background = Augmentation(job.jitter(0.03, 0.06), _DEGRADATION)
-    schedule = replace(schedule, background_augmentation=background, repeat_hard=True)
+    window, count = job.plan.window, job.scaled(per_object=200, minimum=10_000, maximum=100_000)
+    box_height = 32 * window.box_height / max(window.width, window.height)
+    learner = VerifierLearner(
+        earlier_stages=(sieve,),
+        thresholds=(sieve_threshold,),
+        patch_format=PatchFormat(width=32, height=32, box_height=box_height, aspect=window.aspect),
+        layers=(
+            Convolution(channels=16, side=4, stride=2),
+            Convolution(channels=32, side=3, stride=2),
+            Convolution(channels=48, side=3, stride=1),
+            Convolution(channels=64, side=3, stride=1),
+            Convolution(channels=64, side=3, stride=1),
+        ),
+        keypoints=job.training_set.objects.keypoints.shape[1],
+        thinning=_THINNING,
+        learning_rate=0.01,
+    )
+    schedule = replace(
+        job.schedule(objects=count, background=count, jitter=job.jitter(shift=0.06, scale=0.12)),
+        background_augmentation=Augmentation(job.jitter(shift=0.03, scale=0.06), _DEGRADATION),
+        repeat_hard=True,
+    )
     verifier = bootstrap("network", learner, schedule, job.training_set).verifier
     assert verifier
     return (verifier,)
 
 
-def _window(
-    kind: Literal["svm", "snow"], classifier: Callable[[], Classifier], job: Job, sieve: Sieve, threshold: float
-) -> tuple[Stage, ...]:
-    mask, is_svm = full_mask(job.plan.window.width, job.plan.window.height), kind == "svm"
-    features = EqualisedGray(mask, plane=False) if is_svm else WithCensus(LogisticGray(mask))
-    mining = Mining(0.002, (sieve,), (threshold,), *((-1.0, 4) if is_svm else (-0.01, 100)))
-    count = job.size(50, 1500, 6000) if is_svm else job.size(200, 8000, 40_000)
-    learner = WindowLearner(job.plan.window, features, classifier(), mining, search_radius=1)
-    schedule = job.schedule(4, count, count, job.jitter(0.025, 0.06), later=count // 3)
-    return (bootstrap(kind, learner, schedule, job.framed()).stages[-1],)
+def _train_svm(job: Job, sieve: Sieve, sieve_threshold: float, *, kernel: Kernel, C: float) -> tuple[Stage, ...]:
+    window, count = job.plan.window, job.scaled(per_object=50, minimum=1500, maximum=6000)
+    learner = WindowLearner(
+        window,
+        features=EqualisedGray(full_mask(window.width, window.height), plane=False),
+        classifier=SVM(kernel, C=C, width=60, origin=0.4, warm_start=True),
+        mining=Mining.after(sieve, sieve_threshold, window_fraction=0.002, min_score=-1.0, hardness_weight=4),
+        search_radius=1,
+    )
+    return (bootstrap("svm", learner, _window_schedule(job, count), job.with_window_aspect()).stages[-1],)
 
 
-def _components(job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
-    training_set, window, count = job.framed(), job.plan.window, job.size(50, 1500, 6000)
-    training_set, jitter = replace(training_set, objects=with_keypoints(training_set.objects)), job.jitter(0.025, 0.06)
-    plans = *grow_parts(training_set, jitter), gray_part("whole", window.width, window.height)
-    learner = ComponentLearner(window, plans, positions=True, mining=Mining(0, (sieve,), (threshold,), -3, 1))
-    stage = bootstrap("components", learner, job.schedule(3, count, count, jitter, count // 3), training_set).stage
+def _train_snow(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stage, ...]:
+    window, count = job.plan.window, job.scaled(per_object=200, minimum=8000, maximum=40_000)
+    learner = WindowLearner(
+        window,
+        features=WithCensus(LogisticGray(full_mask(window.width, window.height))),
+        classifier=SNoW(levels=256, promotion=1.02, demotion=0.98, margin=0.02, epochs=6, average=True),
+        mining=Mining.after(sieve, sieve_threshold, window_fraction=0.002, min_score=-0.01, hardness_weight=100),
+        search_radius=1,
+    )
+    return (bootstrap("snow", learner, _window_schedule(job, count), job.with_window_aspect()).stages[-1],)
+
+
+def _train_components(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stage, ...]:
+    window, training_set = job.plan.window, job.with_window_aspect()
+    training_set = replace(training_set, objects=with_keypoints(training_set.objects))
+    schedule = _window_schedule(job, job.scaled(per_object=50, minimum=1500, maximum=6000))
+    grown = grow_parts(training_set, schedule.object_augmentation.jitter)
+    learner = ComponentLearner(
+        window,
+        plans=(*grown, gray_part("whole", window.width, window.height)),
+        positions=True,
+        mining=Mining.after(sieve, sieve_threshold, window_fraction=0, min_score=-3, hardness_weight=1),
+    )
+    stage = bootstrap("components", learner, schedule, training_set).stage
     assert stage
     return (stage,)
 
 
-def _condition(number: int, job: Job, sieve: Sieve, threshold: float) -> tuple[Stage, ...]:
+def _window_schedule(job: Job, count: int) -> Schedule:
+    """For the stages that score windows on the pixel grid, and so need little jitter."""
+    jitter = job.jitter(shift=0.025, scale=0.06)
+    return job.schedule(objects=count, background=count, later_background=count // 3, jitter=jitter)
+
+
+def _train_condition(
+    job: Job, sieve: Sieve, sieve_threshold: float, *, condition: conditions.Condition
+) -> tuple[Stage, ...]:
     jitter = replace(conditions.JITTER, mirror=job.plan.jitter.mirror, reflect=job.plan.jitter.reflect)
-    stage = conditions.CONDITIONS[number].train(job.framed(), conditions.Sizes(window_fraction=0.02), jitter)
+    stage = condition.train(job.with_window_aspect(), conditions.Sizes(window_fraction=0.02), jitter)
     return (replace(stage, search_radius=2),)
 
 
-def _svm(kernel: Kernel, c: float) -> Recipe:
-    classifier = functools.partial(SVM, kernel, c, width=60, origin=0.4, warm_start=True)
-    return Recipe(functools.partial(_window, "svm", classifier), 4, (-1.5,), 5, MaximumMerge(0.5, 2, 1))
+def _svm_recipe(kernel: Kernel, *, C: float) -> Recipe:
+    return Recipe(
+        train=functools.partial(_train_svm, kernel=kernel, C=C),
+        rounds=4,
+        thresholds=(-1.5,),
+        merge=MaximumMerge(max_distance=0.5, scale_ratio=2, min_count=1),
+        log_odds_per_score=5,
+    )
+
+
+def _condition_recipe(condition: conditions.Condition) -> Recipe:
+    return Recipe(
+        train=functools.partial(_train_condition, condition=condition),
+        rounds=condition.rounds,
+        thresholds=(0.0,),
+        merge=conditions.MERGE,
+        log_odds_per_score=5,
+    )
 
 
 RECIPES = {
-    "default": Recipe(_template, 3, (-0.7, -3.0), 3, boundary=0.6),
-    "network": Recipe(_network, 4, (-8.0,), 1),
-    "svm": _svm("quadratic", 0.01),
-    "svm-linear": _svm("linear", 0.1),
-    "svm-cubic": _svm("cubic", 0.001),
-    "svm-gaussian": _svm("gaussian", 10),
-    "components": Recipe(_components, 3, (-5.0,), 2),
-    "snow": Recipe(
-        functools.partial(_window, "snow", functools.partial(SNoW, 256, 1.02, 0.98, 0.02, 6, True)), 4, (-0.03,), 150
-    ),
-    **{
-        f"fasel-{number}": Recipe(functools.partial(_condition, number), c.rounds, (0.0,), 5, conditions.MERGE)
-        for number, c in conditions.CONDITIONS.items()
-    },
+    "default": Recipe(train=_train_template, rounds=3, thresholds=(-0.7, -3.0), log_odds_per_score=3, even_score=0.6),
+    "network": Recipe(train=_train_network, rounds=4, thresholds=(-8.0,), log_odds_per_score=1),
+    "svm": _svm_recipe("quadratic", C=0.01),
+    "svm-linear": _svm_recipe("linear", C=0.1),
+    "svm-cubic": _svm_recipe("cubic", C=0.001),
+    "svm-gaussian": _svm_recipe("gaussian", C=10),
+    "components": Recipe(train=_train_components, rounds=3, thresholds=(-5.0,), log_odds_per_score=2),
+    "snow": Recipe(train=_train_snow, rounds=4, thresholds=(-0.03,), log_odds_per_score=150),
+    **{f"fasel-{number}": _condition_recipe(condition) for number, condition in conditions.CONDITIONS.items()},
 }

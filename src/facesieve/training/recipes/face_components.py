@@ -10,27 +10,32 @@ from facesieve.training.component_learner import ComponentLearner, face_parts, g
 from facesieve.training.learners import SVM
 from facesieve.training.recipes import frontal
 from facesieve.training.recipes.frontal import VIRTUAL_FACES, WINDOW
+from facesieve.training.window_learner import Mining
 
 
 def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     sieve = frontal.train_sieve(frontal.read_training_set(data, seed, checkpoints))
-    whole = replace(gray_part("face", WINDOW.width, WINDOW.height), classifier=SVM(C=0.01, origin=0.4))
-    plans, mining = (
-        (*face_parts(), whole),
-        frontal.mining_behind(sieve, window_fraction=0, threshold=-2.5, hardness_weight=1.5),
+    whole_face = replace(gray_part("face", WINDOW.width, WINDOW.height), classifier=SVM(C=0.01, origin=0.4))
+    learner = ComponentLearner(
+        WINDOW,
+        plans=(*face_parts(), whole_face),
+        part_classifier=SVM(C=0.05, origin=0.45),
+        positions=True,
+        mining=Mining.after(sieve, frontal.MINING_THRESHOLD, window_fraction=0, min_score=-2.5, hardness_weight=1.5),
     )
-    learner = ComponentLearner(WINDOW, plans, SVM(C=0.05, origin=0.45), positions=True, mining=mining)
-    turned = replace(VIRTUAL_FACES, jitter=replace(VIRTUAL_FACES.jitter, roll=9))
-    schedule = Schedule(4, 24_000, 6000, turned, later_background=6000)
-    stage = bootstrap("components", learner, schedule, frontal.read_training_set(data, seed, checkpoints, 0.08)).stage
+    # The parts tolerate more rotation than a whole face does, both in the image's plane and in depth.
+    rotated = replace(VIRTUAL_FACES, jitter=replace(VIRTUAL_FACES.jitter, roll=9))
+    training_set = frontal.read_training_set(data, seed, checkpoints, max_error=0.08)
+    schedule = Schedule(rounds=4, objects=24_000, background=6000, later_background=6000, object_augmentation=rotated)
+    stage = bootstrap("components", learner, schedule, training_set).stage
     assert stage
     return frontal.finish(
+        data,
         sieve,
         replace(stage, search_radius=1),
-        -4.0,
-        ClusterMerge(max_distance=0.15, scale_ratio=1.6, min_count=12),
-        data,
+        threshold=-4.0,
+        merge=ClusterMerge(max_distance=0.15, scale_ratio=1.6, min_count=12),
         sieve_threshold_increase=3,
-        landmark_names=tuple(plan.name for plan in plans),
+        landmark_names=tuple(plan.name for plan in learner.plans),
         description="Near-frontal faces and their parts: the component classifier of Heisele, Poggio and Pontil",
     )

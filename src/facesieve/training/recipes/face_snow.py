@@ -11,7 +11,7 @@ from facesieve.scan.clustering import ClusterMerge
 from facesieve.training.bootstrap import Schedule, bootstrap
 from facesieve.training.learners import SNoW
 from facesieve.training.recipes import frontal
-from facesieve.training.window_learner import WindowLearner
+from facesieve.training.window_learner import Mining, WindowLearner
 
 WINDOW = replace(frontal.WINDOW, width=20, height=20)
 
@@ -19,19 +19,25 @@ WINDOW = replace(frontal.WINDOW, width=20, height=20)
 def build(data: Path, seed: int, checkpoints: Path | None) -> Detector:
     training_set = frontal.read_training_set(data, seed, checkpoints)
     sieve = frontal.train_sieve(training_set)
-    features = WithCensus(LogisticGray(full_mask(WINDOW.width, WINDOW.height)))
-    snow = SNoW(promotion=1.01, demotion=0.99, margin=0.01, epochs=10, average=True, random_state=seed)
     learner = WindowLearner(
-        WINDOW, features, snow, frontal.mining_behind(sieve, 0.001, -0.02, hardness_weight=100), search_radius=1
+        WINDOW,
+        features=WithCensus(LogisticGray(full_mask(WINDOW.width, WINDOW.height))),
+        classifier=SNoW(promotion=1.01, demotion=0.99, margin=0.01, epochs=10, average=True, random_state=seed),
+        mining=Mining.after(
+            sieve, frontal.MINING_THRESHOLD, window_fraction=0.001, min_score=-0.02, hardness_weight=100
+        ),
+        search_radius=1,
     )
-    schedule = Schedule(4, 120_000, 30_000, frontal.VIRTUAL_FACES, later_background=40_000)
+    schedule = Schedule(
+        rounds=4, objects=120_000, background=30_000, later_background=40_000, object_augmentation=frontal.VIRTUAL_FACES
+    )
     stage = bootstrap("snow", learner, schedule, replace(training_set, window=WINDOW)).stages[-1]
     return frontal.finish(
+        data,
         sieve,
         stage,
-        -0.025,
-        ClusterMerge(max_distance=0.12, scale_ratio=1.5, min_count=3),
-        data,
+        threshold=-0.025,
+        merge=ClusterMerge(max_distance=0.12, scale_ratio=1.5, min_count=3),
         window=WINDOW,
         confidence_slope=200,
         description="Frontal faces: SNoW on pixels and local patterns, behind a sieve",

@@ -19,7 +19,6 @@ from facesieve.training.data.degradation import Degradation
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.patches import Jitter
 from facesieve.training.stages.sieve_learner import SieveLearner
-from facesieve.training.window_learner import Mining
 
 SCALE_STEP = 12 ** (1 / 13)
 """Heisele et al. scan 14 scales from 0.1 to 1.2."""
@@ -32,39 +31,43 @@ FRONTAL = 0.05
 SIEVE_THRESHOLDS = -6.0, -10.0, -13.0
 """For each effort. They are lenient: the sieve is there to save time, and the next stage decides."""
 
+MINING_THRESHOLD = SIEVE_THRESHOLDS[1]
+"""The sieve's threshold while the next stage is mining hard negatives."""
+
 VIRTUAL_FACES = Augmentation(
     Jitter(shift=0.012, scale=0.05, stretch=0.05, roll=5, mirror=MIRROR), Degradation(light=0.3, blur=0.06, noise=0.1)
 )
 
 
 def read_training_set(data: Path, seed: int, checkpoints: Path | None, max_error: float = FRONTAL) -> TrainingSet:
+    """The research data, with the faces that can be aligned to within `max_error`."""
     examples = read_training(data)
     faces = objects_of(examples)
-    return TrainingSet(examples, align(faces, mean_shape(faces), max_error), WINDOW, 22, seed, checkpoints)
-
-
-def mining_behind(sieve: Sieve, window_fraction: float, threshold: float, hardness_weight: float) -> Mining:
-    return Mining(window_fraction, (sieve,), (SIEVE_THRESHOLDS[1],), threshold, hardness_weight)
+    aligned = align(faces, mean_shape(faces), max_error)
+    return TrainingSet(examples, aligned, WINDOW, min_size=22, seed=seed, checkpoints=checkpoints)
 
 
 def finish(
+    data: Path,
     sieve: Sieve,
     stage: Stage,
+    *,
     threshold: float,
     merge: MergeRule,
-    data: Path,
+    window: Window = WINDOW,
     sieve_threshold_increase: float = 0,
     **fields: Any,
 ) -> Detector:
-    """The calibrated detector. `sieve_threshold_increase` raises the sieve's thresholds; `fields` are further fields."""
-    thresholds = np.array([(lenient + sieve_threshold_increase, threshold) for lenient in SIEVE_THRESHOLDS], np.float32)
-    detector = Detector(fields.pop("window", WINDOW), (sieve, stage), merge, thresholds, label="face", **fields)
+    """Assemble and calibrate the detector. `threshold` is that of `stage`, and `fields` go to `Detector`."""
+    thresholds = np.array([(usual + sieve_threshold_increase, threshold) for usual in SIEVE_THRESHOLDS], np.float32)
+    detector = Detector(window, (sieve, stage), merge, thresholds, label="face", **fields)
     return calibrate(detector, read_set(data, "val/wider"))
 
 
 def train_sieve(training_set: TrainingSet) -> Sieve:
     learner = SieveLearner(WINDOW, sizes=(8, 24, 56, 96, 128), context=2, sample_size=16_384)
     changes = replace(VIRTUAL_FACES, jitter=replace(VIRTUAL_FACES.jitter, shift=0.025, scale=0.06, roll=8))
-    sieve = bootstrap("frontal-sieve", learner, Schedule(5, 60_000, 60_000, changes), training_set).sieve
+    schedule = Schedule(rounds=5, objects=60_000, background=60_000, object_augmentation=changes)
+    sieve = bootstrap("frontal-sieve", learner, schedule, training_set).sieve
     assert sieve
     return sieve
