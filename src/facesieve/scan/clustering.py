@@ -7,7 +7,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Floats
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.merging import MergeRule, OverlapMerge, VerticalIndex, index_vertically
+from facesieve.scan.merging import MergeRule, OverlapMerge, VerticalIndex, index_vertically, top_down_order
 from facesieve.scan.pyramid import Window
 from facesieve.scan.stage import SCORE, X0, X1, Y0, Y1, Candidates
 
@@ -50,7 +50,8 @@ class _NeighbourhoodMerge(MergeRule):
             counts=np.zeros(len(candidates)),
         )
         neighbourhood = _Neighbourhood(float(self.max_distance), float(self.scale_ratio), maxima_only)
-        _sum_neighbours(candidates.table, index_vertically(candidates.table, self.max_distance), neighbourhood, totals)
+        nearby = index_vertically(candidates.table, top_down_order(candidates.table), neighbourhood.max_distance)
+        _sum_neighbours(candidates.table, nearby, neighbourhood, totals)
         kept = np.flatnonzero(np.isfinite(totals.best_scores[:, -1]))
         return candidates[kept], _NeighbourTotals(*(array[kept] for array in totals))
 

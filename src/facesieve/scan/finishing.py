@@ -17,7 +17,10 @@ class _Calibration(NamedTuple):
 
 
 def boxed(found: Candidates, min_height: float, max_height: float) -> Candidates:
-    """Those `min_height` to `max_height` tall, each with the box along the image's axes around the oval that fills its own."""
+    """Convert rotated boxes to axis-aligned ones, and keep those from `min_height` to `max_height` tall.
+
+    An object is taken to be the ellipse that fills its rotated box, and the new box is the one around that ellipse.
+    """
     table = found.table.copy()
     return Candidates(table[: _align_to_axes(table, float(min_height), float(max_height))])
 

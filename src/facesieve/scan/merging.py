@@ -35,29 +35,25 @@ class VerticalIndex(NamedTuple):
     stops: Ints
 
 
-def index_vertically(table: Floats, max_distance: float) -> VerticalIndex:
-    """Index the candidates whose centres are at most `max_distance` box heights above or below each one's."""
-    top_down = (table[:, Y0] + table[:, Y1]).argsort(kind="stable")
-    starts, stops = np.empty(len(table), np.int64), np.empty(len(table), np.int64)
-    _find_ranges(table, top_down, float(max_distance), starts, stops)
-    return VerticalIndex(top_down, starts, stops)
+def top_down_order(table: Floats) -> Ints:
+    return (table[:, Y0] + table[:, Y1]).argsort(kind="stable")
 
 
 @kernel
-def _find_ranges(table: Floats, top_down: Ints, max_distance: float, starts: Ints, stops: Ints) -> None:
-    """Find both ends of each range by binary search. Y0 + Y1 is twice a centre's y, so distances are doubled too."""
+def index_vertically(table: Floats, top_down: Ints, max_distance: float) -> VerticalIndex:
+    """Index the candidates whose centres are at most `max_distance` box heights above or below each one's."""
+    ends = np.empty((2, len(table)), np.int64)
     for i in range(len(table)):
-        for sign in (-1, 1):
+        for end, sign in enumerate((-1, 1)):
+            # A binary search. Y0 + Y1 is twice a centre's y, so the distance is doubled too.
             limit = table[i, Y0] + table[i, Y1] + 2 * sign * max_distance * (table[i, Y1] - table[i, Y0])
             low, high = 0, len(table)
             while low < high:
                 middle = (low + high) >> 1
                 is_above = table[top_down[middle], Y0] + table[top_down[middle], Y1] < limit
                 low, high = (middle + 1, high) if is_above else (low, middle)
-            if sign < 0:
-                starts[i] = low
-            else:
-                stops[i] = low
+            ends[end, i] = low
+    return VerticalIndex(top_down, starts=ends[0], stops=ends[1])
 
 
 class _OverlapLimits(NamedTuple):
@@ -101,17 +97,18 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
             return candidates
         table = candidates.table.copy()
         best_first = (-candidates.scores).argsort(kind="stable")
-        # A box with this IoU is at most 1 / IoU times as tall, which limits how far away its centre can be.
-        kept = _suppress(table, best_first, index_vertically(table, 0.5 / self.max_iou), self._limits)
+        kept = _suppress(table, best_first, top_down_order(table), self._limits)
         return Candidates(table.take(best_first[:kept], 0))
 
 
 @kernel
-def _suppress(table: Floats, best_first: Ints, nearby: VerticalIndex, limits: _OverlapLimits) -> int:
+def _suppress(table: Floats, best_first: Ints, top_down: Ints, limits: _OverlapLimits) -> int:
     """Move the indices of the kept boxes to the front of `best_first`, and return their number.
 
     The kept rows of `table` are blended in place.
     """
+    # A box with this IoU is at most 1 / IoU times as tall, which limits how far away its centre can be.
+    nearby = index_vertically(table, top_down, 0.5 / limits.max_iou)
     is_settled = np.empty(len(table), np.uint8)  # Already kept or suppressed.
     for i in range(len(table)):
         is_settled[i] = 0
