@@ -3,7 +3,7 @@
 import pkgutil
 import re
 
-from conftest import ROOT
+from tests.conftest import ROOT
 
 
 def test_every_documented_part_can_be_imported():

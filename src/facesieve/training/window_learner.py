@@ -18,9 +18,9 @@ from facesieve.scan.windows import boxes_of, windows_near
 from facesieve.training.data.sampling import random_windows
 from facesieve.training.learners.base import Classifier
 from facesieve.training.learners.ensembles import Selection
+from facesieve.training.patches import Patches, PatchFormat
 
 _FIRST_WINDOW_FRACTION = 0.002
-from facesieve.training.patches import Patches, PatchFormat
 
 
 @dataclass(frozen=True, kw_only=True)
