@@ -65,7 +65,7 @@ def _section(lab: Lab, study: str, name: str) -> Section:
 
 def _write_reports(lab: Lab, name: str) -> Path:
     study = STUDIES[name]
-    sections = {e: _section(lab, name, e) for e in study.experiments if lab.file_for(_section, name, e).exists()}
+    sections = {e: _section(lab, name, e) for e in study.experiments if lab.has_result(_section, name, e)}
     scale = " This is a quick run, on less data than the text states." * lab.quick
     introduction = f"{study.introduction} {RULE}{scale}"
     page = lab.output / f"{name}.html"
