@@ -64,7 +64,7 @@ def compare(name, training, test, zoom, for_dlib=None):
 
 def large(data):
     """Photos of scenes, enlarged to 2 megapixels."""
-    scenes = [e for e in read_coco(data / "train/scenes") if e.tags["width"] > 260 and not e.ignored.all()][:1000]
+    scenes = [e for e in read_coco(data / "train/scenes") if e.width > 260 and not e.ignored.all()][:1000]
     with tempfile.TemporaryDirectory() as folder:
         images, boxes = [], []
         for number, example in enumerate(scenes):
@@ -72,7 +72,8 @@ def large(data):
             zoom = (2e6 / picture.width / picture.height) ** 0.5
             picture.resize([round(zoom * side) for side in picture.size]).convert("RGB").save(f"{folder}/{number}.jpg")
             images.append({"id": number, "file_name": f"{number}.jpg"})
-            boxes += [t | {"image_id": number, "bbox": [zoom * v for v in t["bbox"]]} for t in example.box_tags]
+            for box in example.box_info:
+                boxes.append({**box.attributes, "image_id": number, "bbox": [zoom * v for v in box.attributes["bbox"]]})
         Path(folder, "annotations.json").write_text(json.dumps({"images": images, "annotations": boxes}))
         print(
             "{} photos of 2 megapixels: {:.0f} s, {:.0f} MB".format(

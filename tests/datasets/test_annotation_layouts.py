@@ -210,7 +210,7 @@ def test_a_plain_yolo_folder_takes_the_names_of_its_set(source, file, text):
     yolo_split("s/test")
     write(file, text)
     (example,) = read_dataset(source, for_testing=True)
-    assert (example.tags["label"], example.boxes.round().tolist()) == ("sign", [[80, 30, 120, 70]])
+    assert (example.label, example.boxes.round().tolist()) == ("sign", [[80, 30, 120, 70]])
 
 
 def test_yolo_says_where_it_sought_labels():
@@ -306,7 +306,7 @@ def test_csv_class_columns_that_would_need_a_guess():
 def test_name_is_the_image_where_no_other_column_is():
     picture("0.jpg")
     (example,) = read_dataset(write("a.csv", "name,x,y,w,h\n0.jpg,0,0,9,9\n"), "cat")
-    assert (example.tags["label"], example.boxes.tolist()) == ("cat", [[0, 0, 9, 9]])
+    assert (example.label, example.boxes.tolist()) == ("cat", [[0, 0, 9, 9]])
 
 
 @pytest.mark.parametrize(

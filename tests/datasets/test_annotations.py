@@ -9,6 +9,7 @@ from PIL import Image
 
 from facesieve import DataError, OptionError
 from facesieve.datasets import read_dataset
+from facesieve.datasets.fitting import fit_to_image
 from facesieve.datasets.reading import read_background
 from tests.images.test_images import STORED
 
@@ -204,3 +205,11 @@ def test_an_image_listed_twice_keeps_all_its_boxes():
 def test_a_bad_file_is_named_with_the_cause(text, message):
     with pytest.raises(DataError, match=f"bad.txt.*{message}"):
         read_dataset(write("set/bad.txt", text))
+
+
+def test_fitting_an_example_again_changes_nothing(tmp_path):
+    """`facesieve.train` fits the examples that it is given, which may come from `read_dataset`."""
+    Image.new("L", (200, 100)).save(tmp_path / "a.png")
+    (tmp_path / "a.csv").write_text("file,x0,y0,x1,y1\na.png,0.1,0.2,0.5,0.8\n")
+    (example,) = read_dataset(tmp_path / "a.csv")
+    assert fit_to_image(example).boxes.tolist() == example.boxes.tolist() == [[20, 20, 100, 80]]

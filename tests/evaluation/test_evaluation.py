@@ -103,7 +103,7 @@ def test_figures_agree_with_the_reference_scorer(data, rng, name):
             x0, y0, x1, y1 = one.xyxy[0].tolist()
             marks = np.c_[one.landmarks[0], np.ones(5)].ravel().tolist()
             entry = {"bbox": [x0, y0, x1 - x0, y1 - y0], "score": float(one.confidence[0]), "keypoints": marks}
-            results.append(entry | {"image_id": example.tags["id"]})
+            results.append(entry | {"image_id": example.image_id})
     theirs = scorer.score(json.loads((data / name / "annotations.json").read_bytes()), results, drawn=True)
     ours = summarise(examples, found)
     assert (ours.objects, ours.false_positives) == (theirs["faces"], theirs["false_positives"])

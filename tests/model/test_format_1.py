@@ -5,6 +5,8 @@ photo. Version 0.1.0 wrote both. Never write them again with newer code.
 """
 
 import json
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -37,3 +39,15 @@ def test_an_old_model_is_saved_in_the_new_format_without_loss(name, photo, tmp_p
     before, after = (model.detect(photo, threshold=0) for model in (old, facesieve.load(tmp_path / "new.model")))
     np.testing.assert_array_equal(after.xyxy, before.xyxy)
     np.testing.assert_array_equal(after.confidence, before.confidence)
+
+
+def test_no_kind_of_part_imports_a_package_from_an_extra(photo):
+    code = (
+        "import sys, facesieve\n"
+        "for model in sys.argv[2:]: facesieve.load(model).detect(sys.argv[1], rotation='any')\n"
+        "print(*{'jinja2', 'joblib', 'matplotlib', 'sklearn', 'torch', 'yaml'} & set(sys.modules), end='')\n"
+        "print(*(name for name in sys.modules if name.startswith('facesieve.training')), end='')"
+    )
+    blocked = "import sys; sys.modules['scipy'] = None\n"  # Numba imports SciPy if it can.
+    command = [sys.executable, "-c", blocked + code, photo, *FOLDER.glob("*.model")]
+    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == ""

@@ -19,7 +19,7 @@ def normalised_label(label: str) -> str:
 
 def choose_label(examples: Sequence[Example], label: str | None, likely: str | None) -> tuple[str, bool]:
     """The class, and whether it is the only one. In data without classes, `label` names the objects."""
-    labels = [tags["label"] for example in examples for tags in example.box_tags if tags["label"]]
+    labels = [box.label for example in examples for box in example.box_info if box.label]
     counts, names = Counter(map(normalised_label, labels)), {normalised_label(name): name for name in reversed(labels)}
     if label is None and likely and normalised_label(likely) in counts:
         label = likely
@@ -34,8 +34,6 @@ def choose_label(examples: Sequence[Example], label: str | None, likely: str | N
 
 def with_label(example: Example, label: str, is_only: bool) -> Example:
     """Boxes of other classes become background. One without a class is the only class, or else ignored."""
-    labels = np.array([normalised_label(tags["label"]) for tags in example.box_tags], str)
-    marked = replace(
-        example, ignored=example.ignored | ((labels == "") & (not is_only)), tags={**example.tags, "label": label}
-    )
+    labels = np.array([normalised_label(box.label) for box in example.box_info], str)
+    marked = replace(example, ignored=example.ignored | ((labels == "") & (not is_only)), label=label)
     return marked.only((labels == "") | (labels == normalised_label(label)))

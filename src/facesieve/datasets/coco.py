@@ -5,6 +5,7 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,7 @@ import numpy as np
 
 from facesieve.datasets.classes import normalised_label
 from facesieve.datasets.entries import Box, corners, entry
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import Example, FileInfo
 from facesieve.datasets.layout import folded
 from facesieve.datasets.paths import are_different_splits, as_path, shared_ending
 from facesieve.detections import Detections
@@ -32,20 +33,31 @@ def read_coco(path: PathLike) -> list[Example]:
 def parse_coco(document: Any, folder: Path) -> list[Example]:
     names = _by_id(document.get("categories") or (), "name", "category")
     boxes: dict[str, list[Box]] = {key: [] for key in _by_id(document["images"], "file_name", "image")}
-    for tags in document["annotations"]:
-        if _id(tags["image_id"]) not in boxes:
-            raise ValueError(f"a box is on image {tags['image_id']!r}, which is not listed")
-        category = _id(tags.get("category_id"))
-        marks = np.array(tags.get("keypoints") or (), float).reshape(-1, 3)
-        ignored, crowd = (bool(int(tags.get(key) or 0)) for key in ("ignore", "iscrowd"))
-        keypoints = np.where(marks[:, 2:] > 0, marks[:, :2], np.nan).tolist()
-        box = Box(corners(*tags["bbox"]), names.get(category, category), ignored, keypoints, tags, crowd)
-        boxes[_id(tags["image_id"])].append(box)
-    classes = {_id(box.get("category_id")) for box in document["annotations"]} - {""}
-    return [
-        entry(folder, image["file_name"], boxes[_id(image["id"])], **image | {"category_ids": classes})
-        for image in document["images"]
-    ]
+    for annotation in document["annotations"]:
+        if _id(annotation["image_id"]) not in boxes:
+            raise ValueError(f"a box is on image {annotation['image_id']!r}, which is not listed")
+        boxes[_id(annotation["image_id"])].append(_parse_box(annotation, names))
+    info = FileInfo(category_ids=frozenset(_id(box.get("category_id")) for box in document["annotations"]) - {""})
+    examples = []
+    for image in document["images"]:
+        size = {side: image.get(side) for side in ("width", "height")}
+        example = entry(folder, image["file_name"], boxes[_id(image["id"])], info, **size)
+        examples.append(replace(example, image_id=image["id"], group=str(image.get("group", "")), attributes=image))
+    return examples
+
+
+def _parse_box(annotation: Any, category_names: dict[str, str]) -> Box:
+    category = _id(annotation.get("category_id"))
+    points = np.array(annotation.get("keypoints") or (), float).reshape(-1, 3)  # x, y and visibility
+    return Box(
+        xyxy=corners(*annotation["bbox"]),
+        label=category_names.get(category, category),
+        ignored=bool(int(annotation.get("ignore") or 0)),
+        keypoints=np.where(points[:, 2:] > 0, points[:, :2], np.nan).tolist(),
+        is_crowd=bool(int(annotation.get("iscrowd") or 0)),
+        category_id=annotation.get("category_id"),
+        attributes=annotation,
+    )
 
 
 def _id(value: Any) -> str:
@@ -95,17 +107,17 @@ def _of_one_class(results: list[Any], categories: dict[str, str], examples: Sequ
     """`categories` has the results' own names for their classes, if they have any."""
     present = {_id(result.get("category_id")) for result in results}
     # A detector of one class may number it anyhow, unless that number is a class of the annotations.
-    is_dataset_class = not categories and any(present & e.tags.get("category_ids", set()) for e in examples[:1])
+    is_dataset_class = not categories and any(present & e.file_info.category_ids for e in examples[:1])
     if len(present) < 2 and not is_dataset_class:
         return results
-    box_tags = [tags for example in examples for tags in example.box_tags]
+    boxes = [box for example in examples for box in example.box_info]
     if categories:
-        labels = {normalised_label(tags["label"]) for tags in box_tags}
+        labels = {normalised_label(box.label) for box in boxes}
         wanted = {key for key, name in categories.items() if normalised_label(name) in labels}
         if not wanted:
             raise ValueError(f"none of its classes is the one to measure: {', '.join(categories.values())}")
     else:
-        wanted = {_id(tags.get("category_id")) for tags in box_tags} - {""}
+        wanted = {_id(box.category_id) for box in boxes} - {""}
         if not wanted:
             raise ValueError("results of several classes need COCO annotations, to tell which is which")
         if present.isdisjoint(wanted):
@@ -116,7 +128,7 @@ def _of_one_class(results: list[Any], categories: dict[str, str], examples: Sequ
 def _indices_by_id(examples: Sequence[Example]) -> dict[str, list[int]]:
     indices = defaultdict(list)
     for index, example in enumerate(examples):
-        indices[_id(example.tags.get("id", Path(str(example.image)).stem))].append(index)
+        indices[_id(example.result_id)].append(index)
     return indices
 
 

@@ -1,38 +1,42 @@
 """Examples as annotation files state them, before their paths and boxes are checked against the images."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import BoxInfo, Example, FileInfo
 from facesieve.datasets.paths import as_path
+
+_PLAIN = FileInfo()
 
 
 @dataclass(frozen=True)
 class Box:
+    """One box as a parser reads it. See `BoxInfo` for the last three fields."""
+
     xyxy: Sequence[Any]
     label: str = ""
     ignored: bool = False
-    keypoints: Sequence[Sequence[Any]] = ()  # x and y of each; NaN where unknown.
-    tags: dict[str, Any] | None = None
-    crowd: bool = False  # An ignored region around many objects, as COCO's `iscrowd` marks.
+    keypoints: Sequence[Sequence[Any]] = ()  # The x and y of each; NaN where unknown.
+    is_crowd: bool = False
+    category_id: int | str | None = None
+    attributes: Mapping[str, Any] = field(default_factory=dict)
 
 
-def entry(folder: Path, written: str, boxes: Sequence[Box], /, **tags: Any) -> Example:
-    """An image as a file in `folder` names it. The tag `per_image` says that the file describes no other."""
+def entry(
+    folder: Path, written: str, boxes: Sequence[Box], info: FileInfo = _PLAIN, *, width: Any = 0, height: Any = 0
+) -> Example:
+    """The example for an image whose path is `written` in a file in `folder`, with the size that the file declares."""
     path = as_path(written.strip())
-    return located_entry(folder / path, boxes, **tags | {"written": path})
+    example = located_entry(folder / path, boxes, replace(info, written_path=path))
+    return replace(example, width=float(width or 0), height=float(height or 0))
 
 
-def located_entry(image: Path, boxes: Sequence[Box], /, **tags: Any) -> Example:
-    """An image that need not be searched for.
-
-    The tags that `fitting` understands are `width` and `height`, as declared; `relative`, if coordinates
-    are shares of the image's sides; and `stored`, if the tool that wrote them ignores EXIF orientation.
-    """
+def located_entry(image: Path, boxes: Sequence[Box], info: FileInfo = _PLAIN) -> Example:
+    """The example for an image whose path is known, so that it need not be searched for."""
     keypoints = np.full((len(boxes), max((len(box.keypoints) for box in boxes), default=0), 2), np.nan)
     for row, box in zip(keypoints, boxes, strict=True):
         if len(box.keypoints) == len(row) > 0:
@@ -40,10 +44,13 @@ def located_entry(image: Path, boxes: Sequence[Box], /, **tags: Any) -> Example:
     return Example(
         image=image,
         boxes=np.array([box.xyxy for box in boxes], float).reshape(len(boxes), 4),
-        ignored=np.array([box.ignored or box.crowd for box in boxes], bool),
+        ignored=np.array([box.ignored or box.is_crowd for box in boxes], bool),
         keypoints=keypoints,
-        tags=tags,
-        box_tags=tuple((box.tags or {}) | {"label": box.label.strip(), "crowd": box.crowd} for box in boxes),
+        box_info=tuple(
+            BoxInfo(label=b.label.strip(), is_crowd=b.is_crowd, category_id=b.category_id, attributes=b.attributes)
+            for b in boxes
+        ),
+        file_info=info,
     )
 
 

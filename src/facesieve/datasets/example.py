@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -14,21 +14,59 @@ from facesieve.images import read_gray, read_picture
 from facesieve.scan.turning import turn_image
 
 
+@dataclass(frozen=True, kw_only=True)
+class BoxInfo:
+    """What an annotation file says about a box, apart from its coordinates."""
+
+    label: str = ""  # Its class, or empty if it has none.
+    is_crowd: bool = False  # It is an ignored region around many objects, as COCO's `iscrowd` marks.
+    category_id: int | str | None = None  # In a COCO file.
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # Its whole entry in a COCO file.
+
+
+@dataclass(frozen=True, kw_only=True)
+class FileInfo:
+    """How an annotation file describes an image. This is what it takes to find the image and to place its boxes."""
+
+    written_path: Path | None = None  # As the file gives it; None if the image need not be searched for.
+    is_per_image: bool = False  # The file describes no other image.
+    # Coordinates are "pixels", or "fractions" of the image's sides. With "whole_image", the image is one cropped object.
+    units: Literal["pixels", "fractions", "whole_image"] = "pixels"
+    ignores_orientation: bool = False  # Coordinates refer to the stored pixels, before any EXIF orientation.
+    category_ids: frozenset[str] = frozenset()  # All that the boxes of a COCO file use.
+    possible_class_columns: tuple[str, ...] = ()  # The unknown headings of a table that has no class column.
+
+
 @dataclass(frozen=True)
 class Example:
+    """An image and its boxes."""
+
     image: Path | Array
     boxes: Array  # (n, 4) x0, y0, x1, y1 in the image as displayed
     ignored: Mask  # (n,) regions that are neither an object nor background
     keypoints: Array  # (n, k, 2), NaN where unknown
-    exhaustive: bool = True  # Every object is boxed, so the rest of the image is safe to mine.
-    tags: Mapping[str, Any] = field(default_factory=dict)  # The image's entry in its annotation file.
-    box_tags: tuple[Mapping[str, Any], ...] = ()  # Each box's entry.
+    exhaustive: bool = True  # Every object has a box, so the rest of the image can be used as background.
+    _: dataclasses.KW_ONLY
+    width: float = 0  # As its annotation file declares it, or 0. `fit_to_image` sets the true size.
+    height: float = 0
+    label: str = ""  # The class that `read_dataset` chose.
+    matching: Literal["voc", "coco"] = "voc"  # The rule that `evaluation.match` applies.
+    image_id: int | str | None = None  # In a COCO file.
+    group: str = ""  # Evaluation also reports the recall of each group of images.
+    attributes: Mapping[str, Any] = field(default_factory=dict)  # Other facts, such as its whole entry in a COCO file.
+    box_info: tuple[BoxInfo, ...] = ()  # One for each box, or none at all.
+    file_info: FileInfo = FileInfo()
 
     @classmethod
     def of(cls, image: Path | Array, boxes: Any = ()) -> Self:
         """An image with plain boxes."""
         boxes = np.asarray(boxes, float).reshape(-1, 4)
         return cls(image, boxes, np.zeros(len(boxes), bool), np.empty((len(boxes), 0, 2)))
+
+    @property
+    def result_id(self) -> int | str:
+        """Its `image_id` in a list of COCO results: the annotations' id, or else the file's name without extension."""
+        return Path(str(self.image)).stem if self.image_id is None else self.image_id
 
     def gray(self) -> Bytes:
         return read_gray(self.image)
@@ -38,9 +76,9 @@ class Example:
 
     def only(self, chosen: Mask) -> Self:
         """The example with only some of its boxes."""
-        box_tags = tuple(tags for tags, keep in zip(self.box_tags, chosen, strict=False) if keep)
+        box_info = tuple(info for info, keep in zip(self.box_info, chosen, strict=False) if keep)
         arrays = {name: getattr(self, name)[chosen] for name in ("boxes", "ignored", "keypoints")}
-        return dataclasses.replace(self, box_tags=box_tags, **arrays)
+        return dataclasses.replace(self, box_info=box_info, **arrays)
 
     def plus(self, other: Self) -> Self:
         """The example with the boxes of `other` too. Keypoints are kept if both have as many."""
@@ -50,7 +88,7 @@ class Example:
             boxes=np.concatenate([self.boxes, other.boxes]),
             ignored=np.concatenate([self.ignored, other.ignored]),
             keypoints=np.concatenate([self.keypoints[:, :count], other.keypoints[:, :count]]),
-            box_tags=self.box_tags + other.box_tags,
+            box_info=self.box_info + other.box_info,
         )
 
     def rotated(self, degrees: float, fill: int = 128) -> Self:

@@ -49,7 +49,12 @@ def read_set(data: Path, name: str) -> list[Example]:
 
 def is_held_back(portrait: Example) -> bool:
     """A tenth of the AFLW photos is kept out of training, to measure landmarks on."""
-    return portrait.tags.get("source") == "aflw" and portrait.tags["photo"] % 10 == 0
+    return portrait.attributes.get("source") == "aflw" and portrait.attributes["photo"] % 10 == 0
+
+
+def is_drawn(example: Example) -> bool:
+    """Whether an image of the CMU test set shows drawn faces, and not photographed ones."""
+    return bool(example.attributes.get("drawn"))
 
 
 def read_portraits(data: Path) -> list[Example]:

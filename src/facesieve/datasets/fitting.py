@@ -21,14 +21,14 @@ def fit_to_image(example: Example) -> Example:
     """Reads only the header. Unusable boxes are reported; those with an area stay as ignored regions."""
     stored, orientation = measure(example.image)
     shown = stored[::-1] if orientation > 4 else stored
-    tags, boxes, keypoints = example.tags, example.boxes.reshape(-1, 2, 2), example.keypoints
-    declared = np.array([float(tags.get(side) or 0) for side in ("width", "height")])
-    if tags.get("whole"):
+    info, boxes, keypoints = example.file_info, example.boxes.reshape(-1, 2, 2), example.keypoints
+    declared = np.array([example.width, example.height], float)
+    if info.units == "whole_image":
         boxes = np.array([[(0, 0), shown]], float)
-    elif tags.get("relative"):
+    elif info.units == "fractions":
         boxes, keypoints = boxes * shown, keypoints * shown
     else:
-        is_stored = _refers_to_stored(declared, boxes, stored, shown) or bool(tags.get("stored"))
+        is_stored = _refers_to_stored(declared, boxes, stored, shown) or info.ignores_orientation
         frame = np.array(stored if is_stored else shown)
         scale = frame / declared if declared.all() else np.ones(2)
         if not np.isclose(scale[0], scale[1], rtol=0.02):
@@ -38,7 +38,8 @@ def fit_to_image(example: Example) -> Example:
         if is_stored:
             boxes, keypoints = (_as_displayed(points, stored, orientation) for points in (boxes, keypoints))
     boxes = np.hstack([boxes.min(1), boxes.max(1)])
-    fitted = replace(example, boxes=boxes, keypoints=keypoints, tags={**tags, "width": shown[0], "height": shown[1]})
+    info = replace(info, units="pixels", ignores_orientation=False)  # So that fitting it again changes nothing.
+    fitted = replace(example, boxes=boxes, keypoints=keypoints, width=shown[0], height=shown[1], file_info=info)
     return _without_unusable(fitted, shown)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from facesieve.collection.inputs import IMAGE_SUFFIXES
 from facesieve.datasets.entries import Box, located_entry
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import Example, FileInfo
 from facesieve.datasets.formats import read_file
 from facesieve.datasets.layout import (
     ANNOTATION_FOLDERS,
@@ -79,8 +79,9 @@ def _read_crops(folder: Path, images: Sequence[Path], others: Sequence[Path]) ->
             f"{folder}: expected annotation files, a data.yaml, the folders images and labels, "
             "cropped objects, or the folders pos and neg"
         )
+    cropped = FileInfo(units="whole_image")
     return [
-        located_entry(image, [Box((0, 0, 1, 1))], whole=True) if kind in _POSITIVES else located_entry(image, [])
+        located_entry(image, [Box((0, 0, 1, 1))], cropped) if kind in _POSITIVES else located_entry(image, [])
         for image, kind in zip(images, kinds, strict=True)
     ]
 
@@ -99,7 +100,7 @@ def _is_document(file: Path) -> bool:
 
 
 def _is_per_image(examples: Sequence[Example]) -> bool:
-    return bool(examples and examples[0].tags.get("per_image"))
+    return bool(examples) and examples[0].file_info.is_per_image
 
 
 def _describes_one_image(file: Path) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from facesieve.datasets.entries import Box, entry
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import Example, FileInfo
 
 
 def parse_labelme(document: Any, path: Path) -> list[Example]:
@@ -19,6 +19,6 @@ def parse_labelme(document: Any, path: Path) -> list[Example]:
             flags, label = shape | (shape.get("flags") or {}), "" if shape["label"] is None else str(shape["label"])
             ignored = label == "__ignore__" or any(flags.get(key) for key in ("ignore", "difficult"))
             name = "" if label == "__ignore__" else label
-            boxes.append(Box([*points.min(0), *points.max(0)], name, ignored, crowd=bool(flags.get("iscrowd"))))
+            boxes.append(Box([*points.min(0), *points.max(0)], name, ignored, is_crowd=bool(flags.get("iscrowd"))))
     size = {"width": document.get("imageWidth"), "height": document.get("imageHeight")}
-    return [entry(path.parent, document["imagePath"], boxes, per_image=True, **size)]
+    return [entry(path.parent, document["imagePath"], boxes, FileInfo(is_per_image=True), **size)]

@@ -62,7 +62,7 @@ def read_dataset(
             continue
         try:
             example = fit_to_image(with_label(listing.example, label, is_only))
-            usable.append(replace(example, tags={**example.tags, "matching": "coco"}))
+            usable.append(replace(example, matching="coco"))
         except FacesieveError as error:
             problems.append(f"{listing.file}: {error}")
     if len(problems) > _MAX_SKIPPED_PER_USABLE * len(usable) * (not for_testing):
@@ -91,9 +91,9 @@ def _read_path(path: Path, for_testing: bool) -> list[_Listing]:
         by_file = {path: read_file(path, for_testing=for_testing)}
     listings = [_Listing(file, example) for file, examples in by_file.items() for example in examples]
     references = {
-        index: Reference(listing.file, listing.example.tags["written"], "per_image" in listing.example.tags)
+        index: Reference(listing.file, written, listing.example.file_info.is_per_image)
         for index, listing in enumerate(listings)
-        if "written" in listing.example.tags
+        if (written := listing.example.file_info.written_path)
     }
     images = locate_images(list(references.values()))
     for index, reference in references.items():
@@ -108,7 +108,7 @@ def _read_path(path: Path, for_testing: bool) -> list[_Listing]:
 def _check_class_columns(listings: Sequence[_Listing], label: str) -> None:
     """A table may have its classes under a heading that we do not know; then `label` would pick every box."""
     for listing in listings:
-        if columns := listing.example.tags.get("possible_class_columns"):
+        if columns := listing.example.file_info.possible_class_columns:
             raise OptionError(
                 f"{listing.file}: there is no class {label!r}, since there is no class column; "
                 f"if it is one of {', '.join(map(repr, columns))}, rename that to 'class'"

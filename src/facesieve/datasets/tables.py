@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from facesieve.datasets.entries import Box, corners, entry
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import Example, FileInfo
 from facesieve.errors import blaming
 
 _ALIASES = {
@@ -115,11 +115,14 @@ def _read_rows(lines: list[str], header: _Header, path: Path) -> list[Example]:
             if any(cells[side] for side in header.sides):  # A row without a box lists an image without objects.
                 values = [number(cells[side]) for side in header.sides]
                 xyxy = corners(*values) if "w" in header.sides else values
-                boxes.append(Box(xyxy, _class_of(row, header, classes), ignored, crowd=crowd))
+                boxes.append(Box(xyxy, _class_of(row, header, classes), ignored, is_crowd=crowd))
     relative = all(abs(value) <= 1.5 for _, boxes in images.values() for box in boxes for value in box.xyxy)
     unread = [heading for i, heading in enumerate(header.headings) if heading and i not in header.columns.values()]
-    tags = {"relative": relative, "possible_class_columns": [] if header.class_columns else unread}
-    return [entry(path.parent, name, boxes, **tags, **size) for name, (size, boxes) in images.items()]
+    info = FileInfo(
+        units="fractions" if relative else "pixels",
+        possible_class_columns=() if header.class_columns else tuple(unread),
+    )
+    return [entry(path.parent, name, boxes, info, **size) for name, (size, boxes) in images.items()]
 
 
 def _class_of(row: list[str], header: _Header, seen: dict[str, list[str]]) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 from xml.etree.ElementTree import Element
 
 from facesieve.datasets.entries import Box, corners, entry
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import Example, FileInfo
 
 _DLIB_START = re.compile(rb"<\?xml version=.1\.0. encoding=.ISO-8859-1.\?>\s*(<\?[^>]*>\s*)?<dataset>")
 _DLIB_TEXT = re.compile(
@@ -22,7 +22,7 @@ def parse_voc(root: Element, path: Path) -> list[Example]:
         boxes.append(Box(sides, item.findtext("name", ""), _is_set(item.findtext("difficult"))))
     size = {side: float(root.findtext(f"size/{side}", "").strip() or 0) for side in ("width", "height")}
     written = root.findtext("filename", "").strip() or path.stem
-    return [entry(path.parent, written, boxes, per_image=True, **size)]
+    return [entry(path.parent, written, boxes, FileInfo(is_per_image=True), **size)]
 
 
 def parse_imglab(root: Element, path: Path) -> list[Example]:
@@ -37,7 +37,7 @@ def parse_imglab(root: Element, path: Path) -> list[Example]:
             ignored = _is_set(box.get("ignore")) or _is_set(box.get("difficult"))
             boxes.append(Box(sides, box.findtext("label", ""), ignored, keypoints))
         size = {side: float(image.get(side) or 0) for side in ("width", "height")}
-        examples.append(entry(path.parent, image.attrib["file"], boxes, stored=True, **size))
+        examples.append(entry(path.parent, image.attrib["file"], boxes, FileInfo(ignores_orientation=True), **size))
     return examples
 
 

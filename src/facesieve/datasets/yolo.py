@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
-import yaml
 
 from facesieve.datasets.entries import Box, located_entry, read_text
-from facesieve.datasets.example import Example
+from facesieve.datasets.example import Example, FileInfo
 from facesieve.datasets.layout import IMAGE_FOLDERS, check_one_split, files_under, folded, splits_in, subfolders
 from facesieve.datasets.paths import Reference, as_path, locate_images, shared_start
-from facesieve.errors import DataError, blaming
+from facesieve.errors import DataError, blaming, needing_extra
 
 _NAME_FILES = "classes.txt", "obj.names", "classes.names"
 _LARGEST_COORDINATE = 1.5
@@ -49,6 +48,12 @@ def _default_name(number: int) -> str:
     return f"class_{number}"
 
 
+def _parse_yaml(text: str) -> Any:
+    with needing_extra("train"):  # Imported here, because the other formats need no extra.
+        import yaml
+    return yaml.safe_load(text)
+
+
 def is_yolo_yaml(text: str) -> bool:
     return bool(re.search(r"""^[ \t]*['"]?(names|nc|train)['"]?\s*:""", text, re.MULTILINE))
 
@@ -59,7 +64,7 @@ def data_yamls(folder: Path) -> list[Path]:
     for file in sorted(folder.glob("[!.]*")):
         if file.suffix.lower() in (".yaml", ".yml"):
             with blaming(file):
-                document = yaml.safe_load(read_text(file))
+                document = _parse_yaml(read_text(file))
             if isinstance(document, dict) and {"names", "nc"} & set(document) and _splits(document):
                 found.append(file)
     return found
@@ -67,7 +72,7 @@ def data_yamls(folder: Path) -> list[Path]:
 
 def parse_yolo(text: str, path: Path, *, for_testing: bool) -> list[Example]:
     """Training uses the `train` images, and testing the `val` ones."""
-    document = yaml.safe_load(text)
+    document = _parse_yaml(text)
     schema, splits = _Schema.of(document), _splits(document)
     split = "val" if for_testing else "train"
     if split not in splits:
@@ -142,7 +147,7 @@ def _find_schema(folder: Path, image: Path) -> _Schema:
         schemas = []
         for file in data_yamls(root):
             with blaming(file):
-                schemas.append(_Schema.of(yaml.safe_load(read_text(file))))
+                schemas.append(_Schema.of(_parse_yaml(read_text(file))))
         if any(schema != schemas[0] for schema in schemas):
             raise DataError(f"{folder}: the YAML files in {root} name different classes; give one of them")
         if schemas:
@@ -167,7 +172,7 @@ def _read_labels(images: Sequence[Path], schema: _Schema, source: Path) -> list[
         sought = " or ".join(map(str, _label_files(images[0])))
         raise DataError(f"{source}: no image has labels; those of {images[0].name} were sought at {sought}")
     return [
-        located_entry(image, _read_boxes(file, schema) if file else [], relative=True)
+        located_entry(image, _read_boxes(file, schema) if file else [], FileInfo(units="fractions"))
         for image, file in zip(images, files, strict=True)
     ]
 

@@ -103,9 +103,7 @@ class Comparison:
         )
         sections = [Section("Figures", "A hit has an IoU of 0.35 or more; for ap50, 0.5.", [self.table(), *plots])]
         sections += [Section(e.name, "", self._errors(e, m)) for e, m in zip(self.entries, matches, strict=True)]
-        write_html(
-            path, f"Evaluation on {self.data}", f"Class: {self.examples[0].tags['label'] or 'unnamed'}", sections
-        )
+        write_html(path, f"Evaluation on {self.data}", f"Class: {self.examples[0].label or 'unnamed'}", sections)
 
     def _errors(self, entry: Entry, matches: Matches) -> list[Gallery]:
         objects = [(example, box) for example in self.examples for box in example.boxes[~example.ignored]]

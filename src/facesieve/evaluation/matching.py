@@ -64,7 +64,7 @@ def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou
     rows, first = [], 0
     for image, (example, found) in enumerate(zip(examples, detections, strict=True)):
         numbers = first + np.cumsum(~example.ignored) - 1
-        assign = _assign_as_coco if example.tags.get("matching") == "coco" else _assign_as_voc
+        assign = _assign_as_coco if example.matching == "coco" else _assign_as_voc
         order = np.lexsort((*found.xyxy.T[::-1], -found.confidence))
         for index, box in zip(order, assign(found.xyxy[order].astype(float), example, min_iou), strict=True):
             if box is None:
@@ -94,7 +94,7 @@ def _assign_as_coco(found: Array, example: Example, min_iou: float) -> Iterator[
     """Each detection's box, or None: the best of the objects not yet found, or else an ignored region."""
     table = ious(found, example.boxes)
     # A crowd holds many objects, so what counts is how much of the detection lies inside it.
-    crowds = [box for box, tags in enumerate(example.box_tags) if tags.get("crowd")]
+    crowds = [box for box, info in enumerate(example.box_info) if info.is_crowd]
     areas = np.maximum(sizes(found).prod(1, keepdims=True), 1e-12)
     table[:, crowds] = intersections(found, example.boxes[crowds]) / areas
     is_free = ~example.ignored

@@ -26,7 +26,7 @@ class Summary:
     recall_at: dict[int, float]  # By the number of false positives.
     ap35: float
     ap50: float
-    recall_by_group: dict[str, float]  # By the images' `group` tags.
+    recall_by_group: dict[str, float]  # By the examples' `group`.
     median_landmark_error: float | None
 
 
@@ -37,7 +37,7 @@ def evaluate(detector: Detector, examples: Sequence[Example], threshold: float |
 
 def summarise(examples: Sequence[Example], detections: Sequence[Detections]) -> Summary:
     matches = match(examples, detections)
-    groups = np.array([str(e.tags.get("group", "")) for e in examples for _ in e.boxes[~e.ignored]])
+    groups = np.array([e.group for e in examples for _ in e.boxes[~e.ignored]])
     found, errors = matches.found(), landmark_errors(examples, detections, matches)
     return Summary(
         images=len(examples),

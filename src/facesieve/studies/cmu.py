@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from facesieve.datasets.example import Example
-from facesieve.datasets.faces import read_set
+from facesieve.datasets.faces import is_drawn, read_set
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.progress import with_progress
@@ -14,7 +14,7 @@ from facesieve.studies.lab import Lab
 def read_cmu(lab: Lab, *, drawn: bool = False, quick_step: int = 4) -> list[Example]:
     """Without the images of drawn faces, unless `drawn`. A quick run has one image in `quick_step`."""
     examples = read_set(lab.data, "test/cmu")[:: lab.size(1, quick_step)]
-    return [example for example in examples if drawn or not example.tags.get("drawn")]
+    return [example for example in examples if drawn or not is_drawn(example)]
 
 
 def detect_all(detector: Detector, examples: Sequence[Example], **options: Any) -> list[Detections]:

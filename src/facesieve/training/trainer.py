@@ -92,7 +92,7 @@ def train(
             calibration = {name: getattr(trial, name) for name in ("confidence_slope", "confidence_offset")}
         detector = _fit(examples, np.ones_like(held), shapes, RECIPES[recipe], seed, advance)
     description = f"Trained by the recipe {recipe} on {len(objects):,} objects" + f"; {validation}" * bool(validation)
-    name = label or examples[0].tags.get("label") or "object"
+    name = label or examples[0].label or "object"
     return replace(detector, label=name, description=description, **calibration), validation
 
 
@@ -126,8 +126,8 @@ def _in_memory(image: ImageLike, boxes: Any) -> Example:
     return fit_to_image(Example.of(read_gray(image), boxes))
 
 
-def _pixels(example: Example) -> int:
-    return example.tags["width"] * example.tags["height"]
+def _pixels(example: Example) -> float:
+    return example.width * example.height
 
 
 def _hold_back(examples: Sequence[Example], groups: Sequence[Samples], rng: np.random.Generator) -> Mask:

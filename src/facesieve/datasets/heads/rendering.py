@@ -108,7 +108,8 @@ class Heads:
 
         keypoints = self._keypoints(points)[:, :2] / _SUPERSAMPLING * (1, -1) + (0, studio.height)
         box = from_centres(size[None] / 2, studio.box_height * np.array([[_BOX_WIDTH, 1]]))
-        return Example(image, box, np.zeros(1, bool), keypoints[None], False, {"azimuth": azimuth, "roll": roll})
+        pose = {"azimuth": azimuth, "roll": roll}
+        return Example(image, box, np.zeros(1, bool), keypoints[None], exhaustive=False, attributes=pose)
 
     def _keypoints(self, vertices: Array) -> Array:
         marks = vertices[self._landmarks]

@@ -41,7 +41,7 @@ def _split(data: Path, split: tuple[int, ...]) -> TrainingSet:
     """Decoded in advance, because sixteen conditions read it again and again."""
     portraits = [p for p in read_portraits(data) if p.keypoints.size and not np.isnan(p.keypoints).any()]
     shape = mean_shape(objects_of(portraits))
-    one_a_photo: dict[int, Example] = {p.tags.get("photo", number): p for number, p in enumerate(portraits)}
+    one_a_photo: dict[int, Example] = {p.attributes.get("photo", number): p for number, p in enumerate(portraits)}
     examples = [p for photo, p in one_a_photo.items() if photo % 4 in split]
     examples += [e for number, e in enumerate(read_set(data, "train/scenery")) if number % 4 in split]
     examples = [replace(example, image=example.gray()) for example in examples]

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from facesieve.datasets.faces import MIRROR
+from facesieve.datasets.faces import MIRROR, is_drawn
 from facesieve.detector import Detector
 from facesieve.evaluation.matching import Matches, match
 from facesieve.evaluation.report import Plot, Section, Table
@@ -50,8 +50,8 @@ def run(lab: Lab) -> Section:
         "face-svm": detect_all(load("face-svm"), examples),
         "face-components": detect_all(load("face-components"), examples),
     }
-    subset = [i for i, example in enumerate(examples) if example.tags.get("set") == "B"]
-    photos = [i for i, example in enumerate(examples) if not example.tags.get("drawn")]
+    subset = [i for i, example in enumerate(examples) if example.attributes.get("set") == "B"]
+    photos = [i for i, example in enumerate(examples) if not is_drawn(example)]
     rows = [*_OTHERS, *((name, *(f"{rate}% at {count}" for rate, count in pair)) for name, pair in _PAPER.items())]
     series = {}
     for name, detections in found.items():

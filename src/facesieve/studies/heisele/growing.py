@@ -26,7 +26,7 @@ def run(lab: Lab) -> Section:
     background = random_background(read_set(lab.data, "train/scenery"), window, count, np.random.default_rng(0))
     seeds = {name: keypoints[:, between].mean(1) for name, (between, _) in _SEEDS.items()}
     grown = {name: grow_component(pixels, at, background, (40, 40)) for name, at in seeds.items()}
-    frontal = int(np.argmin([abs(face.tags["azimuth"]) for face in faces]))
+    frontal = int(np.argmin([abs(face.attributes["azimuth"]) for face in faces]))
     middle = np.array([_STUDIO.width, _STUDIO.height]) / 2
     boxes = {name: (*(seeds[name][frontal] - middle + g.offset), *g.size) for name, g in grown.items()}
     areas = {name: np.prod(g.size) for name, g in grown.items()}

@@ -61,7 +61,7 @@ def plan(examples: Sequence[Example], objects: Samples, mirror: bool | None, rng
     aspect = float(np.median(extents[:, 0] / extents[:, 1]).clip(1 / 12, 12))
     box = _BOX_SIDE * np.array([aspect**0.5, aspect**-0.5])
     box *= max(11 / box.min(), 1)
-    image_sizes = np.array([(e.tags["width"], e.tags["height"]) for e in examples])[objects.images]
+    image_sizes = np.array([(e.width, e.height) for e in examples])[objects.images]
     margins = np.hstack([objects.boxes[:, :2], image_sizes - objects.boxes[:, 2:]])
     # A scene's objects touch an edge now and then. A crop's object is near all four.
     are_crops = bool((margins.max(1) < _CONTEXT * extents.max(1)).mean() > 0.25)
