@@ -1,4 +1,4 @@
-"""Cutting training patches, with random changes of geometry that boxes and keypoints follow."""
+"""Cutting training patches with random changes of geometry. Boxes and keypoints are changed to match."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class PatchFormat:
     width: int
     height: int
     box_height: float
-    aspect: float | None = None  # If given, a box is framed by its area, as if it had this shape.
+    aspect: float | None = None  # If given, each box is first reshaped to this aspect ratio, keeping its area.
 
 
 @dataclass(frozen=True)
@@ -140,21 +140,22 @@ def _cut_from_level(
 
 @kernel
 def _resample_patches(source: Raster, footprints: Array, width: int, height: int, out: Bytes) -> None:
-    """Cut with the sampler that detection uses. It takes one step for both axes, so each row is a call of its own."""
-    one_row = min(height, 1)  # Not a literal, for which Numba would compile the sampler again.
+    """Cut the patches with the sampler that detection uses."""
     for index, patch in enumerate(footprints):
+        # The sampler has one step for both axes, so a stretched or mirrored patch is cut one row at a time.
+        rows = height if patch.column_step == patch.row_step else 1
         down_x, down_y = -np.sin(patch.roll) * patch.row_step, np.cos(patch.roll) * patch.row_step
-        for row in range(height):
-            from_centre = row + 0.5 - height / 2
+        for first_row in range(0, height, rows):
+            from_centre = first_row + (rows - height) / 2
             x, y = patch.x + from_centre * down_x, patch.y + from_centre * down_y
-            canvas = Canvas(out, (index * height + row) * width, width, width)
-            resample_turned(source, x, y, patch.column_step, patch.roll, canvas, one_row)
+            canvas = Canvas(out, (index * height + first_row) * width, width, width)
+            resample_turned(source, x, y, patch.column_step, patch.roll, canvas, rows)
 
 
 def cut_windows(
     examples: Sequence[Example], samples: Samples, window: Window, jitter: Jitter, rng: np.random.Generator
 ) -> Bytes:
-    """The pixels of one window for each place."""
+    """Cut one patch of the window's size for each sample."""
     pyramids = Pyramids.plain(examples, window)
     return cut_patches(
         pyramids, samples, PatchFormat(window.width, window.height, window.box_height), jitter, rng
@@ -164,7 +165,7 @@ def cut_windows(
 def random_background(
     examples: Sequence[Example], window: Window, count: int, rng: np.random.Generator, window_fraction: float = 0.002
 ) -> Bytes:
-    """Up to `count` random windows that show no object, from the images that are safe to mine."""
+    """Up to `count` random windows that show no object, from the fully labelled images."""
     pyramids = Pyramids.plain(examples, window)
     minable = [number for number, example in enumerate(examples) if example.exhaustive]
     samples = mine(pyramids, minable, lambda pyramid: random_windows(pyramid, window_fraction, rng), count, rng)
