@@ -9,7 +9,7 @@ from facesieve.datasets.example import Example
 from facesieve.geometry import centres, from_centres, ious, sizes
 from facesieve.scan.finishing import boxed
 from facesieve.scan.stage import Candidates
-from facesieve.scan.turning import doubt_odd_rolls
+from facesieve.scan.turning import RollPrior
 from tests.test_detector import FACE, POINTS
 
 
@@ -86,9 +86,10 @@ def test_a_box_surrounds_the_rolled_oval(rng):
     np.testing.assert_array_equal(boxed(candidates, 20, 40).scores, kept)
 
 
-def test_weak_candidates_are_doubted_unless_upright_or_rolled_like_a_sure_one():
+def test_weak_candidates_score_lower_unless_upright_or_rolled_like_a_sure_one():
     scores, degrees = np.array([9, -1, -1, -1, -1, 1, -1]), np.array([90, 20, -30, 120, 180, 180, 270])
-    found = doubt_odd_rolls(Candidates.of(np.zeros((7, 4)), scores, rolls=np.radians(degrees)), even=0, sure=5)
+    candidates = Candidates.of(np.zeros((7, 4)), scores, rolls=np.radians(degrees))
+    found = RollPrior(even=0, sure=5, penalty=2).apply(candidates)
     assert (found.scores < scores).tolist() == [False, False, False, False, True, True, True]
-    found = doubt_odd_rolls(Candidates.of(np.zeros((7, 4)), scores, rolls=np.radians(degrees)), even=0, sure=10)
+    found = RollPrior(even=0, sure=10, penalty=2).apply(candidates)
     assert (found.scores < scores).tolist() == [False, False, False, True, True, False, True]
