@@ -22,7 +22,7 @@ def random_sieve(rng, learners=16, rows=12, columns=12):
 
 
 def random_network(rng, width=20, height=16):
-    """Weights span all of int8, and activations reach both ends of their range."""
+    """The weights span all of int8, and the activations hit both ends of their range."""
     layers, inputs = [], 1
     for outputs, rows, columns, stride in (
         (16, 4, 4, 2),

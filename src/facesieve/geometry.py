@@ -1,4 +1,4 @@
-"""Arithmetic on (n, 4) arrays of x0, y0, x1, y1."""
+"""Geometry of boxes, which are (n, 4) arrays of x0, y0, x1, y1."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ def from_centres(middles: Array, extents: Array) -> Array:
 
 
 def with_aspect(boxes: Array, aspect: float) -> Array:
-    """Boxes of the same centres and areas whose widths are `aspect` times their heights."""
+    """Reshape boxes so that each is `aspect` times as wide as it is tall. Their centres and areas stay the same."""
     heights = np.sqrt(sizes(boxes).prod(1, keepdims=True) / aspect)
     return from_centres(centres(boxes), np.hstack([heights * aspect, heights]))
 
@@ -29,7 +29,7 @@ def from_xywh(boxes: Array) -> Array:
 
 
 def intersections(a: Array, b: Array) -> Array:
-    """The area that each of `a` shares with each of `b`, (len(a), len(b))."""
+    """The area of the intersection of each box in `a` with each box in `b`, as (len(a), len(b))."""
     across, down = (
         np.maximum(np.minimum.outer(a[:, i + 2], b[:, i + 2]) - np.maximum.outer(a[:, i], b[:, i]), 0) for i in range(2)
     )
@@ -43,7 +43,10 @@ def ious(a: Array, b: Array) -> Array:
 
 
 def turned_points(points: Array, roll: float, before: tuple[int, ...], after: tuple[int, ...]) -> Array:
-    """Where (..., 2) points go when an image of shape `before` turns clockwise, by radians, into one of `after`."""
+    """Move (..., 2) points as their image is rotated clockwise about its centre by `roll` radians.
+
+    `before` and `after` are the image's height and width before and after the rotation.
+    """
     offsets = (points - np.divide(before[::-1], 2)) @ (1, 1j) * np.exp(1j * roll)
     return np.stack([offsets.real, offsets.imag], axis=-1) + np.divide(after[::-1], 2)
 
@@ -51,6 +54,6 @@ def turned_points(points: Array, roll: float, before: tuple[int, ...], after: tu
 def turned_objects(
     boxes: Array, keypoints: Array, roll: float, before: tuple[int, ...], after: tuple[int, ...]
 ) -> tuple[Array, Array]:
-    """`turned_points` for boxes, which move and keep their size, and for their keypoints."""
+    """Apply `turned_points` to the keypoints and to the boxes' centres. The boxes keep their width and height."""
     middles = turned_points(centres(boxes), roll, before, after)
     return from_centres(middles, sizes(boxes)), turned_points(keypoints, roll, before, after)

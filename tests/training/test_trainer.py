@@ -63,7 +63,7 @@ def test_from_arrays_to_a_file_that_finds_unseen_sizes(faces, rng, tmp_path):
 @pytest.mark.parametrize("recipe", ["default", "network", "svm", "svm-gaussian", "components", "snow", "fasel-16"])
 def test_each_recipe_trains_saves_and_detects(faces, recipe, rng, tmp_path):
     if recipe == "network":
-        pytest.importorskip("torch", reason="needs the train extra")
+        pytest.importorskip("torch", reason="needs the network extra")
     facesieve.train(faces[:8], recipe=recipe).save(tmp_path / "model")
     detector = facesieve.load(tmp_path / "model")
     summary = evaluate(detector, smileys(rng, 15))
@@ -148,12 +148,12 @@ def test_oriented_gradients_match_their_formula(rng):
     cells = np.einsum("ry,cx,yxb->rcb", rows, columns, votes)
     totals = np.pad(cells.sum(2), 1, mode="edge")
     around = sum(totals[y : y + 3, x : x + 4] for y in range(3) for x in range(3))
-    shares = np.dstack([cells, cells[..., :8] + cells[..., 8:]]) * 27 / (around[..., None] + 27 * 36)
+    normalised = np.dstack([cells, cells[..., :8] + cells[..., 8:]]) * 27 / (around[..., None] + 27 * 36)
     extras = (
         (np.sqrt(cells.sum(2)) / 30).clip(max=1),
         ((patch.reshape(3, 6, 4, 6).mean((1, 3)) - patch.mean()) / 64).clip(-0.8, 0.8),
     )
-    expected = np.dstack([np.sqrt(shares.clip(max=0.6)), *extras])
+    expected = np.dstack([np.sqrt(normalised.clip(max=0.6)), *extras])
     np.testing.assert_allclose(OrientedGradients(4, 3, 6).transform(patch[None])[0], expected.ravel(), atol=0.02)
 
 

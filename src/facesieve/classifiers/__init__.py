@@ -1,1 +1,1 @@
-"""Frozen scorers. Their learners are in `facesieve.training`."""
+"""Trained stages and classifiers, as detection runs them. The code that trains them is in `facesieve.training`."""

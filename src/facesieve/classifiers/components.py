@@ -1,4 +1,4 @@
-"""The two-level classifier of Heisele et al., chapter 7: parts are found first, then judged together."""
+"""The two-level classifier of Heisele et al., chapter 7. It finds an object's parts, then scores them together."""
 
 from dataclasses import dataclass
 
@@ -23,7 +23,11 @@ _PEAK = np.dtype([("level", np.int64), ("x", np.int64), ("y", np.int64), ("respo
 
 @dataclass(frozen=True, eq=False)
 class Component(Part, kind="component"):
-    """A part's classifier, and where to search for it: in pixels of the window, from the window's centre."""
+    """The classifier of one part, and the region in which to search for it.
+
+    The part's usual centre is (`x`, `y`) pixels from the window's centre. The search covers `radius_x` and `radius_y`
+    pixels to either side of that.
+    """
 
     name: str
     classifier: PatchClassifier
@@ -42,10 +46,11 @@ class Component(Part, kind="component"):
 
 @dataclass(frozen=True, eq=False)
 class Components(GridStage, kind="components"):
-    """Each part's best response, over its region and `level_radius` levels either way, goes to `top`.
+    """A stage that finds the best response of each part, and gives the responses to the classifier `top`.
 
-    With `positions`, the parts' offsets from their usual places follow the responses, and then the
-    offsets' squares, so that a linear `top` can prefer a place. The keypoints are the parts' centres.
+    Each part is searched for in its region, at the window's level and at `level_radius` levels above and below. With
+    `positions`, `top` also gets each part's offset from its usual position and the square of that offset, so that even
+    a linear `top` can prefer one position. The keypoints are the parts' centres.
     """
 
     components: tuple[Component, ...]
@@ -76,6 +81,7 @@ class Components(GridStage, kind="components"):
 
 
 def top_inputs(responses: Floats, offsets: Floats | None) -> Floats:
+    """The features of the top classifier: the responses, and then any offsets and their squares."""
     if offsets is None:
         return responses
     offsets = offsets.reshape(len(responses), 2 * responses.shape[1])
@@ -85,9 +91,11 @@ def top_inputs(responses: Floats, offsets: Floats | None) -> Floats:
 def find_parts(
     components: tuple[Component, ...], level_radius: int, pyramid: Pyramid, addresses: Ints
 ) -> tuple[Floats, Floats, Floats]:
-    """For each window and part: the best response, its offset from the usual place, and its place in the image.
+    """Search for every part in every window. A position that several windows cover is scored only once.
 
-    Offsets are in window heights. However many of the windows share a position, a part is scored there once.
+    Returns:
+        The best responses, (windows, parts); their offsets from the usual positions in window heights, (windows, parts,
+            2); and their positions in the image, (windows, parts, 2).
     """
     layout, window = pyramid.layout, pyramid.layout.window
     responses = np.zeros((len(addresses), len(components)), np.float32)

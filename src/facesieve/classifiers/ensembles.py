@@ -10,7 +10,7 @@ from facesieve.classifiers.scorer import Scorer
 
 @dataclass(frozen=True, eq=False)
 class Region(Scorer, kind="region"):
-    """A scorer that sees only some of `size` inputs: a local receptive field."""
+    """A local receptive field: a scorer that sees only the inputs at `indices`, out of `size` in all."""
 
     scorer: Scorer
     indices: Array  # (scorer.inputs,) uint16

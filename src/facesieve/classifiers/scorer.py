@@ -1,4 +1,4 @@
-"""The contract of a frozen classifier, and its pairing with features."""
+"""The interface of a trained classifier, and its pairing with features."""
 
 from dataclasses import dataclass
 
@@ -14,6 +14,8 @@ CHUNK = 512
 
 
 class Scorer(Part):
+    """A trained classifier of feature vectors. It needs no scikit-learn to run."""
+
     @property
     def inputs(self) -> int:
         raise NotImplementedError
@@ -52,6 +54,8 @@ class Linear(Scorer, kind="linear"):
 
 @dataclass(frozen=True, eq=False)
 class PatchClassifier(Part, kind="patch-classifier"):
+    """A classifier of image patches: features, and a scorer of those features."""
+
     features: Features
     scorer: Scorer
 
@@ -68,7 +72,7 @@ class PatchClassifier(Part, kind="patch-classifier"):
 
 @dataclass(frozen=True, eq=False)
 class Outputs(Features, kind="outputs"):
-    """The scores of other classifiers, as the features of one that combines them."""
+    """Features that are the scores of other classifiers, for a classifier that combines them."""
 
     classifiers: tuple[PatchClassifier, ...]
 

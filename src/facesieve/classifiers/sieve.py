@@ -1,4 +1,8 @@
-"""The sieve: boosted lookup tables over cell comparisons, scored for 64 neighbouring windows at once."""
+"""The sieve: a fast first stage that rejects most of an image.
+
+It is a boosted sum of weak learners. Each learner compares four pairs of cells (see `features.channels`), and looks up
+its score in a table by the four results. The kernels score 64 neighbouring windows at once.
+"""
 
 import functools
 import math
@@ -28,18 +32,19 @@ from facesieve.scan.pyramid import MARGIN, Layout, Pyramid, Window
 from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, X0, X1, Y0, Y1, Candidates, Stage
 
 TESTS = 4
-"""Comparisons in a learner; their bits index its table."""
+"""The comparisons in one weak learner. Their results are the bits of an index into its table."""
 
 GROUP = 8
-"""Learners between two chances to reject a window."""
+"""The weak learners in a group. A window can be rejected after each group."""
 
 UNIT = 32
-"""Table units in one unit of score."""
+"""The tables hold integers, and a sum of this much is a score of 1."""
 
-_MAX_OVERHANG = MARGIN // CELL - 3  # Cells. The rest of the margin feeds the channels' filters.
-_BAND_CELLS = 64_000  # A band's channels stay in the L2 cache.
+# Cells that a window may extend past a level. The channels' filters need the rest of the margin.
+_MAX_OVERHANG = MARGIN // CELL - 3
+_BAND_CELLS = 64_000  # Few enough that a band's channels stay in the L2 cache.
 _MIN_BAND_ROWS = 48
-_DENSE_WINDOWS = 3_000
+_DENSE_WINDOWS = 3_000  # A level with no more windows than this is scanned row by row, whatever `row_step` is.
 _REJECTED = -32_768  # The score of a rejected window: the lowest int16.
 
 # A band is a run of rows of windows in one level. It is the unit of work of a thread.
@@ -81,20 +86,22 @@ class _ScanPlan(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Sieve(Stage, kind="sieve"):
-    """A first stage that returns the local maxima of each level.
+    """A first stage that scores the windows of each level, and returns the local maxima.
 
-    Bit t of a learner's code is `cell a > cell b + margin`, saturating at 255. A window is rejected once
-    its running score after group g is under `exit_offsets[g] + exit_slopes[g] * threshold`. Where a level has under
-    `few_windows`, candidates are cheap, so its threshold falls by `threshold_drop` for each halving of their number.
+    Each test of a learner is `cell a > cell b + margin`, where the sum saturates at 255. A window is rejected early if
+    its running score after group g is under `exit_offsets[g] + exit_slopes[g] * threshold`.
+
+    A level with fewer than `few_windows` windows gives few candidates, so it can afford a lower threshold. There the
+    threshold falls by `threshold_drop` for each halving of the number of windows.
     """
 
-    cells: Bytes  # (learners, 4, 2, 3): channel, row and column of a and b
+    cells: Bytes  # (learners, 4, 2, 3): the channel, row and column of cells a and b
     margins: Bytes  # (learners, 4)
     tables: Array  # (learners, 16) int8
     exit_offsets: Floats  # (learners / 8,)
     exit_slopes: Floats  # (learners / 8,)
     threshold_drop: float = 0.0
-    context: int = 0  # Cells that it sees beyond the detector's window, on each side.
+    context: int = 0  # The cells that it sees outside the detector's window, on each side.
     row_step: int = 1  # Cells from one row of windows to the next, in levels that have many.
     turns: int = 1  # With 4, each window is also scored sideways and upside down.
     few_windows: int = 20_000
@@ -128,7 +135,7 @@ class Sieve(Stage, kind="sieve"):
         return replace(self, turns=4) if window.width == window.height else None
 
     def without_exits(self) -> "Sieve":
-        """The same tables, with every window scored to the end."""
+        """The same sieve without early rejection, so that every learner scores every window."""
         is_last = np.arange(len(self.exit_offsets)) == len(self.exit_offsets) - 1
         return replace(self, exit_offsets=np.float32(-1e6) * ~is_last, exit_slopes=is_last.astype(np.float32))
 
@@ -253,7 +260,7 @@ def _scan(pixels: Bytes, plan: _ScanPlan, start: int, stop: int, found: Floats) 
 
 @kernel
 def _lowest_bit(word: np.uint64) -> int:
-    """Its place, or 64 if no bit is set."""
+    """The index of the lowest set bit, or 64 if there is none."""
     return count_ones(~word & (word - np.uint64(1)))
 
 

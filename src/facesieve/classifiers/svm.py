@@ -16,7 +16,10 @@ KERNELS = "linear", "quadratic", "cubic", "gaussian"
 
 
 def apply_kernel(name: Kernel, products: Array, x: Array, y: Array, width: float) -> Array:
-    """x.y, (1 + x.y)^2, (1 + x.y)^3 or exp(-|x - y|^2 / width), from the rows' `products`, in place."""
+    """Compute x.y, (1 + x.y)^2, (1 + x.y)^3 or exp(-|x - y|^2 / width) for each pair of rows of `x` and `y`.
+
+    `products` is `x @ y.T`, and may be overwritten.
+    """
     if name == "linear":
         return products
     if name == "gaussian":
@@ -60,7 +63,7 @@ class KernelSum(Scorer, kind="kernel-sum"):
 
 @dataclass(frozen=True, eq=False)
 class Quadratic(Scorer, kind="quadratic"):
-    """`x @ matrix @ x + x @ weights + bias`: a degree-2 SVM at a cost that is free of its support vectors."""
+    """A degree-2 SVM as `x @ matrix @ x + x @ weights + bias`, whose cost does not grow with its support vectors."""
 
     matrix: Floats  # (inputs, inputs), upper triangular for speed
     weights: Floats

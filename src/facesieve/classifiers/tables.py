@@ -1,4 +1,4 @@
-"""A tuning curve for each input: what SNoW and the band-pass classifier learn."""
+"""A lookup table (a tuning curve) for each input. SNoW and the band-pass classifier learn these."""
 
 from dataclasses import dataclass
 
@@ -10,7 +10,7 @@ from facesieve.kernels.compiler import kernel
 
 
 def to_levels(features: Array, levels: int) -> Array:
-    """The bin of each feature, as a byte. The bins divide 0..1 evenly, and the outer two take the rest."""
+    """The bin of each feature, as a byte. The bins divide 0..1 evenly, and other values go to the nearest bin."""
     return np.clip(features * np.float32(levels), 0, levels - 1).astype(np.uint8)
 
 
@@ -39,7 +39,7 @@ class Tables(Scorer, kind="tables"):
 
 @kernel
 def _look_up(levels: Array, weights: Floats, scores: Floats) -> None:
-    last = np.uint8(weights.shape[1] - 1)  # Whatever a NaN became, it stays in its table.
+    last = np.uint8(weights.shape[1] - 1)  # A NaN may have been cast to any byte, so indices are clamped.
     for i in range(len(weights)):
         table = weights[i]
         for n in range(len(scores)):

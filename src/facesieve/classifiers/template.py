@@ -1,4 +1,4 @@
-"""A linear verifier, for objects with too few examples to train a network."""
+"""The template: a linear later stage, for objects with too few examples to train a network."""
 
 import functools
 from dataclasses import dataclass
@@ -22,7 +22,7 @@ _CHUNK = 64
 
 @dataclass(frozen=True, eq=False)
 class Template(Refiner, kind="template"):
-    """Its outputs are `features(crop) @ matrix + offsets`, with the same meaning as a network's."""
+    """Its outputs are `features(crop) @ matrix + offsets`. They mean the same as a `Verifier`'s outputs."""
 
     features: Features
     matrix: Floats  # (features.size, 5 + 2 * keypoints)

@@ -14,18 +14,21 @@ _WINDOWS_PER_TASK = 2000
 
 
 class GridStage(Stage):
+    """A stage that scores windows where they lie in the pyramid, without cropping or rotating them."""
+
     step: int  # As the first stage: pixels from one window to the next.
-    search_radius: int  # As a later one: pixels around each candidate to search.
+    search_radius: int  # As a later stage: the pixels to search around each candidate.
 
     def check(self) -> None:
         self.require_number("step", 1, 16, whole=True)
         self.require_number("search_radius", 0, 4, whole=True)
 
     def score(self, pyramid: Pyramid, addresses: Ints) -> tuple[Floats, Floats]:
-        """The score of each window, and its (n, k, 2) keypoints. The addresses are in order."""
+        """The score of each window, and its (n, k, 2) keypoints. The addresses must be sorted."""
         raise NotImplementedError
 
     def passing(self, pyramid: Pyramid, addresses: Ints, threshold: float) -> Candidates:
+        """The windows that score `threshold` or more, as candidates."""
         scores, keypoints = self.score(pyramid, addresses)
         passed = np.flatnonzero(scores >= threshold)
         return Candidates.of(boxes_of(pyramid.layout, addresses[passed]), scores[passed], keypoints[passed])

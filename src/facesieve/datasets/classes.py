@@ -12,13 +12,19 @@ from facesieve.errors import OptionError
 
 
 def normalised_label(label: str) -> str:
-    """The same for "Sign", "sign" and "sign.". Single letters keep their case, which may be the very point."""
+    """Normalise a class name, so that "Sign", "sign" and "sign." are equal.
+
+    A single letter keeps its case, since "a" and "A" may be different classes.
+    """
     label = unicodedata.normalize("NFKC", label).strip()
     return label.casefold().rstrip(".") if len(label) > 1 else label
 
 
 def choose_label(examples: Sequence[Example], label: str | None, likely: str | None) -> tuple[str, bool]:
-    """The class, and whether it is the only one. In data without classes, `label` names the objects."""
+    """Choose the class, and return it with whether it is the only one.
+
+    `likely` is chosen if there is no `label` and it is a class. In data without classes, `label` names the objects.
+    """
     labels = [box.label for example in examples for box in example.box_info if box.label]
     counts, names = Counter(map(normalised_label, labels)), {normalised_label(name): name for name in reversed(labels)}
     if label is None and likely and normalised_label(likely) in counts:
@@ -33,7 +39,10 @@ def choose_label(examples: Sequence[Example], label: str | None, likely: str | N
 
 
 def with_label(example: Example, label: str, is_only: bool) -> Example:
-    """Boxes of other classes become background. One without a class is the only class, or else ignored."""
+    """Keep the boxes of one class, so that the others become background.
+
+    A box without a class counts as that class if it is the only one, and otherwise becomes an ignored region.
+    """
     labels = np.array([normalised_label(box.label) for box in example.box_info], str)
     marked = replace(example, ignored=example.ignored | ((labels == "") & (not is_only)), label=label)
     return marked.only((labels == "") | (labels == normalised_label(label)))

@@ -15,14 +15,14 @@ from facesieve.datasets.classes import normalised_label
 from facesieve.datasets.entries import Box, corners, entry
 from facesieve.datasets.example import Example, FileInfo
 from facesieve.datasets.layout import folded
-from facesieve.datasets.paths import are_different_splits, as_path, shared_ending
+from facesieve.datasets.paths import are_different_splits, as_path, common_ending
 from facesieve.detections import Detections
 from facesieve.errors import blaming
 from facesieve.files import PathLike
 
 
 def read_coco(path: PathLike) -> list[Example]:
-    """A file, or the `annotations.json` in a folder, as it stands: every class, and no image opened."""
+    """Read a COCO file, or the `annotations.json` in a folder. All classes are kept, and no image is opened."""
     path = Path(path)
     if path.is_dir():
         path /= "annotations.json"
@@ -61,7 +61,7 @@ def _parse_box(annotation: Any, category_names: dict[str, str]) -> Box:
 
 
 def _id(value: Any) -> str:
-    """The same for 7, 7.0 and "7", which tools mix within a file."""
+    """Normalise an id, so that 7, 7.0 and "7" are equal. Tools mix these within one file."""
     return "" if value is None else str(value).removesuffix(".0")
 
 
@@ -75,10 +75,10 @@ def _by_id(items: Any, field: str, kind: str) -> dict[str, str]:
 
 
 def read_coco_results(path: PathLike, examples: Sequence[Example]) -> list[Detections]:
-    """A detector's results, for each example.
+    """Read a detector's results, and return the detections for each example.
 
-    The file is COCO's list of results, whose ids are the annotations'; or a whole COCO file with scores,
-    whose images and classes are matched by name. Where results have several classes, the examples' own is used.
+    The file may be COCO's list of results, which uses the annotations' ids. Or it may be a whole COCO file with scores,
+    whose images and classes are matched by name. If the results have several classes, only the examples' class is kept.
     """
     with blaming(path):
         document = json.loads(Path(path).read_bytes())
@@ -104,9 +104,9 @@ def read_coco_results(path: PathLike, examples: Sequence[Example]) -> list[Detec
 
 
 def _of_one_class(results: list[Any], categories: dict[str, str], examples: Sequence[Example]) -> list[Any]:
-    """`categories` has the results' own names for their classes, if they have any."""
+    """Keep the results of the examples' class. `categories` has the results' own class names, if there are any."""
     present = {_id(result.get("category_id")) for result in results}
-    # A detector of one class may number it anyhow, unless that number is a class of the annotations.
+    # Results of a single class may have any id, unless the annotations use that id for a class.
     is_dataset_class = not categories and any(present & e.file_info.category_ids for e in examples[:1])
     if len(present) < 2 and not is_dataset_class:
         return results
@@ -133,7 +133,7 @@ def _indices_by_id(examples: Sequence[Example]) -> dict[str, list[int]]:
 
 
 def _indices_by_name(written: dict[str, str], examples: Sequence[Example]) -> dict[str, list[int]]:
-    """For each image id of the results, the examples whose paths end most like its own."""
+    """For each image id in the results, the examples whose paths have the longest ending in common with its path."""
     paths = [Path(os.path.abspath(str(example.image))) for example in examples]
     by_name = defaultdict(list)
     for index, path in enumerate(paths):
@@ -142,8 +142,8 @@ def _indices_by_name(written: dict[str, str], examples: Sequence[Example]) -> di
     for key, name in written.items():
         path = as_path(name)
         options = [index for index in by_name[folded(path.name)] if not _is_another_image(path, paths[index])]
-        longest = max((shared_ending(path, paths[index]) for index in options), default=0)
-        indices[key] = [index for index in options if shared_ending(path, paths[index]) == longest]
+        longest = max((common_ending(path, paths[index]) for index in options), default=0)
+        indices[key] = [index for index in options if common_ending(path, paths[index]) == longest]
         if len(indices[key]) == 1 and (owner := owners.setdefault(indices[key][0], name)) != name:
             raise ValueError(f"the image {paths[indices[key][0]]} may be {owner} or {name}")
     return indices

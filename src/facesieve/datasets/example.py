@@ -1,4 +1,4 @@
-"""One labelled image. A data set is a sequence of these; no pixels are held until asked for."""
+"""One labelled image. A data set is a sequence of these, and their pixels are read only when needed."""
 
 import dataclasses
 from collections.abc import Mapping
@@ -30,7 +30,7 @@ class FileInfo:
 
     written_path: Path | None = None  # As the file gives it; None if the image need not be searched for.
     is_per_image: bool = False  # The file describes no other image.
-    # Coordinates are "pixels", or "fractions" of the image's sides. With "whole_image", the image is one cropped object.
+    # "fractions" are of the image's sides. With "whole_image", the image is one cropped object.
     units: Literal["pixels", "fractions", "whole_image"] = "pixels"
     ignores_orientation: bool = False  # Coordinates refer to the stored pixels, before any EXIF orientation.
     category_ids: frozenset[str] = frozenset()  # All that the boxes of a COCO file use.
@@ -81,7 +81,7 @@ class Example:
         return dataclasses.replace(self, box_info=box_info, **arrays)
 
     def plus(self, other: Self) -> Self:
-        """The example with the boxes of `other` too. Keypoints are kept if both have as many."""
+        """Add the boxes of `other`. Keypoints are kept only if both examples have the same number."""
         count = self.keypoints.shape[1] * (self.keypoints.shape[1] == other.keypoints.shape[1])
         return dataclasses.replace(
             self,
@@ -92,9 +92,9 @@ class Example:
         )
 
     def rotated(self, degrees: float, fill: int = 128) -> Self:
-        """The image turned anticlockwise on a larger canvas. Boxes move, and keep their size.
+        """Rotate the image anticlockwise onto a larger canvas. The boxes move with it, and keep their size.
 
-        It is gray unless the example holds a colour array.
+        The result is gray unless the example holds a colour array.
         """
         pixels = self.rgb() if isinstance(self.image, np.ndarray) and self.image.ndim == 3 else self.gray()
         turned = turn_image(pixels, degrees, fill)
@@ -103,7 +103,7 @@ class Example:
         return dataclasses.replace(self, image=turned, boxes=boxes, keypoints=keypoints)
 
     def as_turned_background(self, quarters: int) -> Self:
-        """The image turned anticlockwise, with every object an ignored region."""
+        """Rotate the image anticlockwise by quarter turns, and make every object an ignored region."""
         gray, boxes = self.gray(), self.boxes
         for _ in range(quarters):
             x0, y0, x1, y1 = boxes.T

@@ -35,7 +35,7 @@ CONTENTS = {
 
 
 def require(data: Path, *names: str) -> None:
-    """Say what goes where, for all that is missing at once."""
+    """Raise `DataError` if any of the named data sets is missing. The message says what each must hold."""
     missing = [n for n in names if not (data / n).is_dir() and not (data / f"{n}.npz").is_file()]
     if missing:
         needs = "; ".join(f"{data / name} must hold {CONTENTS[name]}" for name in missing)
@@ -58,7 +58,7 @@ def is_drawn(example: Example) -> bool:
 
 
 def read_portraits(data: Path) -> list[Example]:
-    """Other faces in a portrait may be unlabelled, so none is mined."""
+    """The training portraits. They may show other, unlabelled faces, so they are not used as background."""
     return [replace(p, exhaustive=False) for p in read_set(data, "train/portraits") if not is_held_back(p)]
 
 

@@ -1,4 +1,4 @@
-"""Making an example's boxes agree with its image as displayed."""
+"""Converting an example's boxes to pixels of its image as displayed."""
 
 import logging
 from dataclasses import replace
@@ -18,7 +18,10 @@ _MIN_FRACTION_INSIDE = 0.5
 
 
 def fit_to_image(example: Example) -> Example:
-    """Reads only the header. Unusable boxes are reported; those with an area stay as ignored regions."""
+    """Scale and rotate the boxes to fit the image, of which only the header is read.
+
+    Each unusable box is logged. It becomes an ignored region if it has an area, and is otherwise dropped.
+    """
     stored, orientation = measure(example.image)
     shown = stored[::-1] if orientation > 4 else stored
     info, boxes, keypoints = example.file_info, example.boxes.reshape(-1, 2, 2), example.keypoints
@@ -29,10 +32,10 @@ def fit_to_image(example: Example) -> Example:
         boxes, keypoints = boxes * shown, keypoints * shown
     else:
         is_stored = _refers_to_stored(declared, boxes, stored, shown) or info.ignores_orientation
-        frame = np.array(stored if is_stored else shown)
-        scale = frame / declared if declared.all() else np.ones(2)
+        true_size = np.array(stored if is_stored else shown)
+        scale = true_size / declared if declared.all() else np.ones(2)
         if not np.isclose(scale[0], scale[1], rtol=0.02):
-            labelled, actual = ("{:g}x{:g}".format(*size) for size in (declared, frame))
+            labelled, actual = ("{:g}x{:g}".format(*size) for size in (declared, true_size))
             raise DataError(f"{example.image} is {actual}, but was labelled as {labelled}")
         boxes, keypoints = boxes * scale, keypoints * scale
         if is_stored:
@@ -44,7 +47,7 @@ def fit_to_image(example: Example) -> Example:
 
 
 def _refers_to_stored(declared: Array, boxes: Array, stored: tuple[int, int], shown: tuple[int, int]) -> bool:
-    """Whether the labelling tool evidently ignored an orientation that swaps the sides."""
+    """Whether the labelling tool seems to have ignored an EXIF orientation that swaps width and height."""
     if stored == shown:
         return False
     if declared.all():
@@ -72,6 +75,6 @@ def _without_unusable(example: Example, size: tuple[int, int]) -> Example:
         box = ", ".join(f"{value:g}" for value in example.boxes[index])
         name = "an image in memory" if isinstance(example.image, np.ndarray) else example.image
         log.warning("%s: skipped the box %s, which %s", name, box, list(problems)[found[:, index].argmax()])
-    # An object whose place is unknown could be anywhere, so its image gives no background.
+    # An object with unknown coordinates could be anywhere, so its image cannot be used as background.
     exhaustive = example.exhaustive and bool(np.isfinite(example.boxes).all())
     return replace(example, ignored=example.ignored | found.any(0), exhaustive=exhaustive).only(~found[0])

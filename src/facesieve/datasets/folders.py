@@ -1,4 +1,4 @@
-"""Telling which annotation files a folder stands for, or that it holds cropped objects."""
+"""Reading a folder: finding its annotation files, or recognising that it holds cropped objects."""
 
 import os
 import re
@@ -33,7 +33,7 @@ _FOUR_NUMBERS = re.compile(r"""(?<![\w.])(?:-?[\d.]+[ \t,;|"]+){3}-?\d""")
 
 
 def read_folder(folder: Path, *, for_testing: bool) -> dict[Path, list[Example]]:
-    """Each annotation file that the folder stands for, with its examples."""
+    """The folder's annotation files, each with its examples."""
     if yamls := data_yamls(folder):
         _check_one_set(folder, yamls)
         return {yamls[0]: read_file(yamls[0], for_testing=for_testing)}
@@ -51,7 +51,7 @@ def read_folder(folder: Path, *, for_testing: bool) -> dict[Path, list[Example]]
     per_image |= {file: read_file(file) for file in others if file.parent not in near and _describes_one_image(file)}
     if per_image:
         check_one_split(folder, per_image)
-        # A file for the whole set is usually converted from these. One with other images is another set.
+        # A file for the whole set is usually a conversion of these files. If it lists other images, it is another set.
         stems = {_stem(examples[0]) for examples in per_image.values()} | {file.stem for file in per_image}
         other_sets = [file for file, examples in whole_sets.items() if not stems.issuperset(map(_stem, examples))]
         _check_one_set(folder, [next(iter(per_image)), *other_sets])
@@ -60,9 +60,9 @@ def read_folder(folder: Path, *, for_testing: bool) -> dict[Path, list[Example]]
 
 
 def _read_crops(folder: Path, images: Sequence[Path], others: Sequence[Path]) -> list[Example]:
-    """Each image is one object, cropped; but those under a folder with a name like `neg` have none."""
+    """Read each image as one cropped object, except that those under a folder such as `neg` are background."""
     kinds = [image.relative_to(folder).parts[0].lower() if image.parent != folder else "pos" for image in images]
-    # Whole photos would be learned as crops without any error, so any sign of annotations rules this out.
+    # Refuse at any sign of annotations, because whole photos would otherwise silently be learned as crops.
     signs = [file for file in others if _may_hold_boxes(file)]
     if _NEGATIVES.isdisjoint(kinds):
         signs += filter(_is_background_list, others)
@@ -104,12 +104,12 @@ def _is_per_image(examples: Sequence[Example]) -> bool:
 
 
 def _describes_one_image(file: Path) -> bool:
-    """Subfolders may hold XML and JSON of any kind."""
+    """Whether the file is VOC or LabelMe. This looks before parsing, since subfolders may hold any XML or JSON."""
     return _is_document(file) and bool(re.search(r'<annotation[\s>]|"shapes"', _skim(file)))
 
 
 def _is_box_list(file: Path) -> bool:
-    """Tells a table or an OpenCV info file from a read-me, a list of classes and a background list."""
+    """Whether the file is a table or an OpenCV info file, and not a read-me, a class list or a background list."""
     text = _skim(file)
     with blaming(file):
         return has_csv_header(text) or bool(_IMAGE_NAME.search(text) and _FOUR_NUMBERS.search(text))
@@ -127,6 +127,6 @@ def _may_hold_boxes(file: Path) -> bool:
 
 
 def _skim(file: Path) -> str:
-    """The ASCII in a file that may be anything: enough to tell its kind, so that reading it can report the rest."""
+    """The ASCII text at the start of any file. It is enough to tell the format; the parser reports a bad encoding."""
     with blaming(file), file.open("rb") as stream:
         return stream.read(1 << 16).decode("ascii", "ignore").replace("\0", "")

@@ -1,4 +1,4 @@
-"""Reading one annotation file, whose format is told from its structure."""
+"""Reading one annotation file, whose format is recognised from its content."""
 
 import json
 from pathlib import Path
@@ -15,10 +15,11 @@ from facesieve.errors import blaming
 
 
 def read_file(path: Path, *, for_testing: bool = False) -> list[Example]:
-    """The examples as the file states them. `for_testing` picks the split of a file that has several."""
+    """The examples exactly as the file gives them. Of a file with splits, `for_testing` picks the validation one."""
     with blaming(path):
         content = path.read_bytes()
-        # JSON and XML state their own encodings, and these are the bytes of a mark or of white space.
+        # JSON and XML parsers detect the encoding, so only skip a byte order mark and white space to find the first
+        # byte.
         first = content.lstrip(b"\xef\xbb\xbf\xff\xfe\0 \t\r\n")[:1]
         if not first and path.suffix.lower() in (".json", ".xml"):
             raise ValueError("the file is empty")

@@ -15,7 +15,7 @@ _SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 
 
 def folded(name: str) -> str:
-    """A name to compare by: Windows ignores case, and macOS decomposes accents."""
+    """Normalise a file name for comparison, because Windows ignores case and macOS decomposes accents."""
     return unicodedata.normalize("NFC", name).casefold()
 
 
@@ -30,7 +30,7 @@ def subfolders(folder: Path, names: Iterable[str]) -> list[Path]:
 
 
 def files_under(folder: Path) -> tuple[list[Path], list[Path]]:
-    """The images and the other files at any depth, less hidden ones such as a notebook's checkpoints."""
+    """The images and the other files at any depth. Hidden ones, such as a notebook's checkpoints, are left out."""
 
     def is_visible(file: Path) -> bool:
         return not any(part.startswith(".") for part in file.relative_to(folder).parts)
@@ -41,7 +41,7 @@ def files_under(folder: Path) -> tuple[list[Path], list[Path]]:
 
 
 def check_one_split(folder: Path, files: Iterable[Path]) -> None:
-    """Reading `train/` and `test/` as one set would train on the test images."""
+    """Refuse files from several splits. Reading `train/` and `test/` as one set would train on the test images."""
     by_split = {splits_in(*file.parent.relative_to(folder).parts): file.parent for file in files}
     if len(by_split) > 1:
         first, second, *_ = by_split.values()

@@ -1,7 +1,8 @@
 """Finding the images that annotation files name, however their tools wrote the paths.
 
-The place is decided for all the images of a written folder together, so that an image that is missing
-from it stays missing, and no namesake from another folder stands in.
+The folder in a path as written may not exist on this computer. Its real location is decided once, for all the images
+written with that folder. So an image that is missing from it is reported as missing, and is never replaced by one of
+the same name from another folder.
 """
 
 import functools
@@ -62,12 +63,12 @@ def locate_images(references: Sequence[Reference]) -> dict[Reference, Path | Dat
     return located
 
 
-def shared_ending(a: Path, b: Path) -> int:
+def common_ending(a: Path, b: Path) -> int:
     """How many of their last parts two paths have in common."""
-    return shared_start([_names(a)[::-1], _names(b)[::-1]])
+    return common_start([_names(a)[::-1], _names(b)[::-1]])
 
 
-def shared_start(paths: Sequence[Sequence[str]]) -> int:
+def common_start(paths: Sequence[Sequence[str]]) -> int:
     """How many of their first parts all the paths have in common."""
     levels = zip(*paths, strict=False)
     return len(list(itertools.takewhile(lambda parts: len(set(parts)) == 1, levels)))
@@ -79,7 +80,7 @@ def are_different_splits(a: Path, b: Path) -> bool:
 
 
 def _locate_group(group: list[Reference], surroundings: "_Surroundings") -> dict[Reference, Path | DataError]:
-    """The images of references that have the same written folder."""
+    """Locate the images of references whose written paths have the same folder."""
     first = group[0]
     folder = first.stated.parent
     is_settled = bool(_names(first.written.parent)) and os.path.isdir(folder)
@@ -113,14 +114,15 @@ def _locate_group(group: list[Reference], surroundings: "_Surroundings") -> dict
 
 
 def _match_names(group: list[Reference], by_stem: dict[str, list[Path]]) -> dict[Reference, list[Path]]:
-    """The images that have each reference's name."""
+    """For each reference, the images with a matching name."""
     file_stems = {folded(reference.file.stem) for reference in group if reference.is_per_image}
     # Where names come in pairs, as 0.jpg and its mask 0.png do, the extension is what tells them apart.
     has_pairs = any(len({image.suffix for image in by_stem.get(stem, [])}) > 1 for stem in file_stems)
     matches = {}
     for reference in group:
         images = []
-        if reference.is_per_image:  # Its own name keeps up with renaming and converting; the one inside does not.
+        # Prefer the annotation file's own name: the name inside goes stale when images are renamed.
+        if reference.is_per_image:
             twins = by_stem.get(folded(reference.file.stem), [])
             images = _with_suffix(twins, reference.suffix) or ([] if has_pairs else twins)
         if not images and folded(reference.stem) not in file_stems:
@@ -132,13 +134,13 @@ def _match_names(group: list[Reference], by_stem: dict[str, list[Path]]) -> dict
 
 
 class _Surroundings:
-    """The images under the folder of annotation files, and in the folders near it that usually hold them."""
+    """The images under a folder of annotation files, and in the nearby folders that usually hold images."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = Path(os.path.abspath(folder))
 
     def search(self, group: list[Reference]) -> dict[Reference, list[Path]]:
-        """The images of references whose written folder is not there, or is not given."""
+        """Search for the images of references whose written folder does not exist, or that have none."""
         written = group[0].written.parent
         if _names(written) and os.path.isdir(beside := self._folder.parent / written):
             matches = _match_names(group, _by_stem(_images_in(beside)))
@@ -153,8 +155,8 @@ class _Surroundings:
         }
         matches = _match_names(group, _by_stem(sorted(options)))
         found = [image for images in matches.values() for image in images]
-        longest = max((shared_ending(written, image.parent) for image in found), default=0)
-        best = {image for image in found if shared_ending(written, image.parent) == longest}
+        longest = max((common_ending(written, image.parent) for image in found), default=0)
+        best = {image for image in found if common_ending(written, image.parent) == longest}
         if all(len(best.intersection(images)) < 2 for images in matches.values()):
             best = set(filter(self._is_in_image_folder, best)) or best
         return {reference: [image for image in images if image in best] for reference, images in matches.items()}
@@ -168,46 +170,46 @@ class _Surroundings:
     def _agrees(self, reference: Reference, image: Path) -> bool:
         """Whether nothing in the image's path contradicts what is written."""
         folder = reference.written.parent
-        written, place = _distinctive_names(folder), _distinctive_names(self._places[image])
+        written, inner = _distinctive_names(folder), _distinctive_names(self._inner_folders[image])
         if not _with_suffix([image], reference.suffix) and not self._is_in_image_folder(image):
             return False
         if are_different_splits(folder, image.parent):
             return False
-        if written and place:
-            shorter = min(len(written), len(place))
-            return written[-shorter:] == place[-shorter:]
-        ends_alike = shared_ending(folder, image.parent) > 0
-        if written:  # Another computer's folders mean nothing here, but `day2/a.jpg` is not `a.jpg`.
+        if written and inner:
+            shorter = min(len(written), len(inner))
+            return written[-shorter:] == inner[-shorter:]
+        ends_alike = common_ending(folder, image.parent) > 0
+        if written:  # An absolute path from another computer can be ignored, but `day2/a.jpg` is not `a.jpg`.
             return ends_alike or reference.is_per_image or bool(PureWindowsPath(folder).anchor)
-        if place and _names(folder) and not ends_alike:  # Nor is `images/a.jpg` `masks/a.jpg`.
+        if inner and _names(folder) and not ends_alike:  # Likewise, `images/a.jpg` is not `masks/a.jpg`.
             return False
         title = self._folder.name if reference.is_per_image else reference.file.stem
-        return not _disagree(splits_in(title), splits_in(*place))
+        return not _disagree(splits_in(title), splits_in(*inner))
 
     def _is_in_image_folder(self, image: Path) -> bool:
-        return not IMAGE_FOLDERS.isdisjoint(_names(self._places[image]))
+        return not IMAGE_FOLDERS.isdisjoint(_names(self._inner_folders[image]))
 
     @functools.cached_property
     def _images_by_stem(self) -> dict[str, list[Path]]:
-        return _by_stem(self._places)
+        return _by_stem(self._inner_folders)
 
     @functools.cached_property
-    def _places(self) -> dict[Path, Path]:
+    def _inner_folders(self) -> dict[Path, Path]:
         """Each image, with its folder's path inside the data set."""
         here = self._folder
         beside = subfolders(here.parent, IMAGE_FOLDERS)
         if folded(here.name) in ANNOTATION_FOLDERS:  # COCO's annotations/instances_val2017.json goes with val2017/.
             beside += [folder for folder in sorted(here.parent.glob("*/")) if splits_in(folder.name)]
-        places = {image: image.parent.relative_to(here) for image in files_under(here)[0]}
+        inner_folders = {image: image.parent.relative_to(here) for image in files_under(here)[0]}
         for folder in beside:
-            places |= {image: image.parent.relative_to(here.parent) for image in files_under(folder)[0]}
+            inner_folders |= {image: image.parent.relative_to(here.parent) for image in files_under(folder)[0]}
         top = next((folder for folder in here.parents if folded(folder.name) in ANNOTATION_FOLDERS), None)
         if top:  # Annotations/day1 goes with JPEGImages/day1, or else with JPEGImages itself.
             for folder in subfolders(top.parent, IMAGE_FOLDERS):
                 mirror = folder / here.relative_to(top)
-                places |= dict.fromkeys(_images_in(mirror if mirror.is_dir() else folder), Path(folder.name))
+                inner_folders |= dict.fromkeys(_images_in(mirror if mirror.is_dir() else folder), Path(folder.name))
         # A link and its target are one image.
-        return dict({os.path.realpath(image): (image, place) for image, place in places.items()}.values())
+        return dict({os.path.realpath(image): (image, inner) for image, inner in inner_folders.items()}.values())
 
 
 def _check_distinct(located: dict[Reference, Path | DataError]) -> None:
@@ -232,7 +234,7 @@ def _by_stem(images: Iterable[Path]) -> dict[str, list[Path]]:
 
 
 def _with_suffix(images: list[Path], suffix: str) -> list[Path]:
-    """All of them, if no suffix is written."""
+    """The images with this suffix, or all of them if the suffix is empty."""
     return [image for image in images if suffix in ("", image.suffix.lower())]
 
 
@@ -241,7 +243,7 @@ def _names(path: Path) -> list[str]:
 
 
 def _distinctive_names(folder: Path) -> list[str]:
-    """The folder's parts, less those like `images`, which say nothing of which images they are."""
+    """The parts of the folder's path, without generic ones such as `images`."""
     return [name for name in _names(folder) if name not in IMAGE_FOLDERS]
 
 

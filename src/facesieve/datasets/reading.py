@@ -37,11 +37,11 @@ def read_dataset(
     for_testing: bool = False,
     likely_label: str | None = None,
 ) -> list[Example]:
-    """The images that annotation files or folders describe, with the boxes of one class.
+    """Read the images that annotation files or folders describe, with the boxes of one class.
 
-    Unusable boxes are skipped with a warning. So are a few unusable images, unless `for_testing`, where
-    leaving one out would change the figures. `likely_label` stands in for `label` if it is a class.
-    The examples are tagged to be matched by COCO's rule; see `facesieve.evaluation.match`.
+    Unusable boxes are skipped with a warning. A few unusable images are skipped too, except with `for_testing`, where
+    leaving one out would change the figures. If there is no `label`, `likely_label` is used if it is a class. The
+    examples are evaluated by COCO's matching rule; see `facesieve.evaluation.match`.
 
     Raises:
         DataError: A file cannot be understood, or many of its images are unusable.
@@ -106,7 +106,7 @@ def _read_path(path: Path, for_testing: bool) -> list[_Listing]:
 
 
 def _check_class_columns(listings: Sequence[_Listing], label: str) -> None:
-    """A table may have its classes under a heading that we do not know; then `label` would pick every box."""
+    """Refuse a label for a table whose classes may be under an unknown heading, since it would select every box."""
     for listing in listings:
         if columns := listing.example.file_info.possible_class_columns:
             raise OptionError(
@@ -116,7 +116,7 @@ def _check_class_columns(listings: Sequence[_Listing], label: str) -> None:
 
 
 def _joined(examples: Sequence[Example]) -> list[Example]:
-    """An image that is listed twice would have each listing's objects mined as the other's background."""
+    """Join the listings of each image. Otherwise one listing's objects would be background in the other."""
     by_image: dict[Path, Example] = {}
     for example in examples:
         first = by_image.setdefault(key := Path(str(example.image)).resolve(), example)

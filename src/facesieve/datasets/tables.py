@@ -24,7 +24,7 @@ _ALIASES = {
     "width": "imagewidth imgwidth width",
     "height": "imageheight imgheight height",
 }
-# From the surest headings to the least sure. The first group that a table has is used.
+# Groups of headings for the class, with the likeliest first. The first group that a table has is used.
 _CLASS_HEADINGS = (
     "label class classname labelname category categoryname labels classes cls objectclass",
     "name objectname object",
@@ -52,7 +52,7 @@ def has_csv_header(text: str) -> bool:
 
 
 def parse_csv(text: str, path: Path) -> list[Example] | None:
-    """None if no header is found. It may follow a title, and its delimiter is the file's."""
+    """Parse a table, or return None if it has no header. The header may follow a title, and sets the delimiter."""
     lines = io.StringIO(text, newline="").readlines()
     header = _find_header(lines)
     return _read_rows(lines[header.line :], header, path) if header else None
@@ -71,12 +71,13 @@ def _find_header(lines: list[str]) -> _Header | None:
 
 
 def _find_columns(names: list[str]) -> dict[str, int]:
-    """Empty unless the names include an image and a box."""
+    """The column of each key of `_ALIASES`. It is empty unless the names include an image and a box."""
     if {"x2", "y2"} <= set(names):
         names = [{"x1": "x0", "y1": "y0", "x2": "x1", "y2": "y1"}.get(name, name) for name in names]
     found = {key: [names.index(a) for a in aliases.split() if a in names] for key, aliases in _ALIASES.items()}
     columns = {key: indices[0] for key, indices in found.items() if indices}
-    if not {"x1", "y1"} <= set(columns):  # Then `width` and `height` are the box's, unless it has its own.
+    # Without corners, `width` and `height` are the box's, unless it has other columns for those.
+    if not {"x1", "y1"} <= set(columns):
         columns = {k: i for k, i in columns.items() if k not in ("width", "height") or i != columns.get(k[0])}
     is_header = any({"file", "x0", "y0", *ends} <= set(columns) for ends in (("x1", "y1"), ("w", "h")))
     return columns if is_header else {}
@@ -92,7 +93,7 @@ def _find_class_columns(names: list[str], file_column: int) -> list[int]:
 def _read_rows(lines: list[str], header: _Header, path: Path) -> list[Example]:
     images: dict[str, tuple[dict[str, float], list[Box]]] = {}
     classes: dict[str, list[str]] = {}
-    # Beside semicolons, a point may group thousands, unless some number shows that it does not.
+    # With semicolons, a point may be a thousands separator, unless some number shows that it is a decimal point.
     has_decimal_points = header.delimiter != ";" or any(
         re.search(r";\"?\d+\.(\d{1,2}|\d{4,})\b|;\"?0\.\d", line) for line in lines
     )
@@ -126,8 +127,11 @@ def _read_rows(lines: list[str], header: _Header, path: Path) -> list[Example]:
 
 
 def _class_of(row: list[str], header: _Header, seen: dict[str, list[str]]) -> str:
-    """Several class columns must say the same, as a name and its number do. `seen` has the rows so far."""
-    # A column of whole numbers with gaps is saved as 1.0, 2.0.
+    """The row's class. Several class columns must agree one to one, as a class's name and its number do.
+
+    `seen` records the values in the earlier rows.
+    """
+    # Tools save a column of whole numbers as 1.0, 2.0 if it has empty cells.
     values = [re.sub(r"^(\d+)[.,]0+$", r"\1", row[index]) for index in header.class_columns]
     if any(seen.setdefault(f"{column} {value}", values) != values for column, value in enumerate(values)):
         headings = " and ".join(repr(header.headings[index]) for index in header.class_columns)

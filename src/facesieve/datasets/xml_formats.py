@@ -1,4 +1,4 @@
-"""Pascal VOC, a file for each image, and dlib's imglab, a file for all."""
+"""Pascal VOC, with one file for each image, and dlib's imglab, with one file for the whole set."""
 
 import re
 from pathlib import Path
@@ -42,7 +42,7 @@ def parse_imglab(root: Element, path: Path) -> list[Example]:
 
 
 def is_written_by_dlib(content: bytes) -> bool:
-    """dlib always declares ISO-8859-1, but copies names as they are: in UTF-8, and with nothing escaped."""
+    """Recognise dlib's header. It declares ISO-8859-1, but dlib writes names in UTF-8 and escapes nothing."""
     return bool(_DLIB_START.search(content[:1000]))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from facesieve.datasets.entries import Box, located_entry, read_text
 from facesieve.datasets.example import Example, FileInfo
 from facesieve.datasets.layout import IMAGE_FOLDERS, check_one_split, files_under, folded, splits_in, subfolders
-from facesieve.datasets.paths import Reference, as_path, locate_images, shared_start
+from facesieve.datasets.paths import Reference, as_path, common_start, locate_images
 from facesieve.errors import DataError, blaming, needing_extra
 
 _NAME_FILES = "classes.txt", "obj.names", "classes.names"
@@ -44,7 +44,7 @@ class _Schema:
 
 
 def _default_name(number: int) -> str:
-    """As Ultralytics names it."""
+    """The name that Ultralytics gives to an unnamed class."""
     return f"class_{number}"
 
 
@@ -78,10 +78,10 @@ def parse_yolo(text: str, path: Path, *, for_testing: bool) -> list[Example]:
     if split not in splits:
         raise ValueError(f"it has no '{split}' images; add them, or give their folder in place of this file")
     written = [source for sources in splits.values() for source in sources]
-    # Folders that all the splits lie under may be another computer's. The rest tell the splits apart.
-    shared = shared_start([source.parent.parts for source in written])
+    # The leading folders common to all splits may be from another computer, so they may be dropped.
+    shared = common_start([source.parent.parts for source in written])
     roots = _roots(path.parent, as_path(document["path"])) if document.get("path") else [path.parent]
-    # One root serves every split, so that a missing split is not taken from another.
+    # Use one root for every split, so that a missing split is not taken from another data set.
     fitting = (r for dropped in (0, shared) for r in roots if any(_find_source(r, s, dropped) for s in written))
     root = next(fitting, roots[0])
     images = []
@@ -93,7 +93,7 @@ def parse_yolo(text: str, path: Path, *, for_testing: bool) -> list[Example]:
 
 
 def read_yolo_folder(folder: Path) -> list[Example] | None:
-    """A folder with `images` and `labels`, or of images that have label files. None if it is neither."""
+    """Read a folder with `images` and `labels`, or with images that have label files. Otherwise return None."""
     images = [image for inner in subfolders(folder, IMAGE_FOLDERS) or [folder] for image in files_under(inner)[0]]
     has_labels = any(os.path.isfile(file) for image in images for file in _label_files(image))
     if not has_labels and not (images and subfolders(folder, {"labels"})):
@@ -121,7 +121,10 @@ def _roots(folder: Path, written: Path) -> list[Path]:
 
 
 def _find_source(root: Path, written: Path, droppable: int) -> Path | None:
-    """As written, or else less some leading folders: Roboflow writes `../train/images` for `train/images`."""
+    """Find a split at its written path, or else with up to `droppable` leading folders removed.
+
+    Roboflow, for example, writes `../train/images` for `train/images`.
+    """
     droppable = max(droppable, written.parts[:1] == ("..",))
     options = (root.joinpath(*written.parts[start:]) for start in range(droppable + 1))
     return next((option for option in options if os.path.exists(option)), None)
@@ -136,7 +139,7 @@ def _listed_images(file: Path) -> list[Path]:
 
 
 def _find_schema(folder: Path, image: Path) -> _Schema:
-    """From a list of names with the labels, or the data.yaml of the set that the folder is a split of."""
+    """Read the class names from a list beside the labels, or from the data.yaml of the set that holds the folder."""
     for place in (folder, *(file.parent for file in _label_files(image))):
         for file in filter(os.path.isfile, (place / name for name in _NAME_FILES)):
             with blaming(file):
@@ -194,7 +197,7 @@ def _parse_line(values: Any, schema: _Schema) -> Box:
         marks = values[4:].reshape(schema.keypoints, schema.values_per_keypoint)
         keypoints = np.where(marks[:, -1:] > 0, marks[:, :2], np.nan).tolist()
         return Box([*(values[:2] - values[2:4] / 2), *(values[:2] + values[2:4] / 2)], label, False, keypoints)
-    # Keypoints without their `kpt_shape` would pass for a polygon, but for their visibility flags of 2.
+    # Keypoints without a `kpt_shape` look like a polygon, except that their visibility flags of 2 are too large.
     if len(values) < 6 or len(values) % 2 or values.max() > _LARGEST_COORDINATE:
         raise ValueError("expected a class and then a box's centre, width and height, or a polygon, from 0 to 1")
     return Box([*values.reshape(-1, 2).min(0), *values.reshape(-1, 2).max(0)], label)

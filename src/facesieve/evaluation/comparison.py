@@ -31,7 +31,7 @@ _THUMBNAIL = 128
 class Entry:
     name: str
     detections: list[Detections]
-    threshold: float | None  # None for another detector's results, all of which count.
+    threshold: float | None  # None for results from a file, which all count.
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from facesieve.errors import DataError
 from facesieve.geometry import intersections, ious, sizes
 
 MIN_IOU = 0.35
-"""Lenient, so that detectors with square, tall and tight boxes are judged alike."""
+"""It is low, so that detectors with square, tall and tight boxes are judged alike."""
 
 FALSE = -1
+"""In `Matches.objects`, a false positive."""
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Matches:
         return np.cumsum(~self.hits), np.cumsum(self.hits) / max(self.object_count, 1)
 
     def found(self, false_positives: float = np.inf) -> Mask:
-        """For each object, whether it is found before one false positive more than allowed."""
+        """For each object, whether it is found at the lowest threshold that gives at most this many false positives."""
         found = np.zeros(self.object_count, bool)
         found[self.objects[self.hits & (self.roc()[0] <= false_positives)]] = True
         return found
@@ -54,10 +55,10 @@ class Matches:
 
 
 def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou: float = MIN_IOU) -> Matches:
-    """Best first, each detection finds an object, is false, or falls on an ignored region and is left out.
+    """Match detections to objects, best first. Each is a hit or a false positive, or is on an ignored region.
 
-    Examples whose tag `matching` is "coco", as all from `read_dataset` are, follow pycocotools.
-    Others follow Pascal VOC, as the face benchmarks do.
+    Examples whose `matching` is "coco", as all from `read_dataset` are, follow the rule of pycocotools. The others
+    follow that of Pascal VOC, as the face benchmarks do.
     """
     if len(examples) != len(detections):
         raise DataError(f"expected detections for {len(examples)} images, not {len(detections)}")
@@ -79,7 +80,7 @@ def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou
 
 
 def _assign_as_voc(found: Array, example: Example, min_iou: float) -> Iterator[int | None]:
-    """Each detection's box, or None: the one that it overlaps most, unless that object is already found."""
+    """For each detection, the box that it overlaps most. It is None if there is none, or that object is taken."""
     is_free = np.ones(len(example.boxes), bool)
     for overlaps in ious(found, example.boxes):
         box = _best(overlaps, overlaps >= min_iou)
@@ -91,7 +92,7 @@ def _assign_as_voc(found: Array, example: Example, min_iou: float) -> Iterator[i
 
 
 def _assign_as_coco(found: Array, example: Example, min_iou: float) -> Iterator[int | None]:
-    """Each detection's box, or None: the best of the objects not yet found, or else an ignored region."""
+    """For each detection, the best object that is not yet taken, or else an ignored region, or else None."""
     table = ious(found, example.boxes)
     # A crowd holds many objects, so what counts is how much of the detection lies inside it.
     crowds = [box for box, info in enumerate(example.box_info) if info.is_crowd]

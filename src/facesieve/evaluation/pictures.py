@@ -50,7 +50,10 @@ def _stage_items(stage: Stage, window: Window) -> list[Item]:
 
 
 def outline(gray: Array, boxes: Mapping[str, tuple[float, ...]], zoom: int = 8) -> Image.Image:
-    """`gray`, enlarged, with boxes given as x and y from its centre, width and height."""
+    """Enlarge `gray` and draw boxes on it.
+
+    A box is (x, y, width, height), where x and y are the offset of its centre from the image's centre.
+    """
     picture = Image.fromarray(gray.repeat(zoom, 0).repeat(zoom, 1)).convert("RGB")
     for index, (x, y, width, height) in enumerate(boxes.values()):
         middle, half = np.add((x, y), np.divide(gray.shape[::-1], 2)), np.array([width, height]) / 2
@@ -87,7 +90,10 @@ def classifier_items(classifier: PatchClassifier, name: str) -> list[Item]:
 
 
 def tuning_curves(scorer: Scorer) -> Array | None:
-    """What each input adds at each level, smoothed; two levels for a linear scorer. A vote's are averaged."""
+    """Each input's smoothed contribution to the score at each intensity, as (inputs, levels).
+
+    A linear scorer has two levels, and a vote has the mean of its members' curves. Other scorers give None.
+    """
     if isinstance(scorer, Linear):
         return np.outer(scorer.weights, (0, 1))
     if isinstance(scorer, Tables):

@@ -1,4 +1,4 @@
-"""The usual figures for a detector on a data set. All are shares from 0 to 1, or counts."""
+"""The usual figures for a detector on a data set. Each is a fraction from 0 to 1, or a count."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -24,14 +24,14 @@ class Summary:
     recall: float
     false_positives: int
     recall_at: dict[int, float]  # By the number of false positives.
-    ap35: float
-    ap50: float
+    ap35: float  # Average precision, where a hit needs an IoU of 0.35 or more.
+    ap50: float  # The same at an IoU of 0.5.
     recall_by_group: dict[str, float]  # By the examples' `group`.
     median_landmark_error: float | None
 
 
 def evaluate(detector: Detector, examples: Sequence[Example], threshold: float | None = 0, **options: Any) -> Summary:
-    """Detect and summarise. The threshold is 0, for whole curves; `None` gives the model's own."""
+    """Run the detector and summarise. A threshold of 0 gives whole curves, and `None` uses the model's own."""
     return summarise(examples, [detector.detect(e.image, threshold=threshold, **options) for e in examples])
 
 
@@ -53,7 +53,7 @@ def summarise(examples: Sequence[Example], detections: Sequence[Detections]) -> 
 
 
 def landmark_errors(examples: Sequence[Example], detections: Sequence[Detections], matches: Matches) -> Array:
-    """For each hit with labelled keypoints, their mean distance as a share of sqrt(width * height)."""
+    """For each hit with labelled keypoints, their mean error as a fraction of the box's sqrt(width * height)."""
     truths = [
         (points, np.sqrt(extent.prod()))
         for e in examples

@@ -1,4 +1,4 @@
-"""The contract of window features."""
+"""The interface of the features of a window."""
 
 import numpy as np
 
@@ -26,7 +26,10 @@ class Features(Part):
         return np.ascontiguousarray(self._transform(np.require(patches, requirements=["C", "W"])), np.float32)
 
     def as_picture(self, values: Array) -> Array | None:
-        """One value for each feature, laid out as the window with NaN elsewhere; None if they are no pixels."""
+        """Arrange one value for each feature as an image of the window, with NaN for unused pixels.
+
+        Returns None if the features do not correspond to pixels.
+        """
         return None
 
     def _transform(self, patches: Bytes) -> Array:

@@ -1,4 +1,4 @@
-"""Local patterns as inputs for SNoW, whose tables cannot relate one pixel to another by themselves."""
+"""Local binary patterns. SNoW needs them, because it weighs each input alone and cannot compare two pixels."""
 
 from dataclasses import dataclass
 
@@ -13,10 +13,11 @@ _SPANS = 1, 2, 3
 
 @dataclass(frozen=True, eq=False)
 class WithCensus(Features, kind="with-census"):
-    """The features of `source`, then a census code (after Froeba and Ernst 2004) for each neighbourhood.
+    """The features of `source`, followed by a census code (after Froeba and Ernst 2004) for each neighbourhood.
 
-    A neighbourhood is 3x3 square blocks of 1, 2 or 3 pixels, at every block's distance. Its code has a bit
-    for each outer block that is brighter than the mean of the nine, and is given as (code + 0.5) / 256.
+    The window is divided into square blocks of 1, 2 and then 3 pixels, and every 3x3 group of blocks is a
+    neighbourhood. Its code has one bit for each of the eight outer blocks, which is set if that block is brighter than
+    the mean of all nine. The feature is (code + 0.5) / 256.
     """
 
     source: Features

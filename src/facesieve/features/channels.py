@@ -1,4 +1,7 @@
-"""Six byte channels in cells of 2x2 pixels: gray, blurred gray, and blurred edges in four directions."""
+"""What the sieve sees: six channels of bytes, with one value for each cell of 2x2 pixels.
+
+The channels are gray, blurred gray, and the blurred edge strength in each of four directions.
+"""
 
 from typing import NamedTuple
 
@@ -11,13 +14,13 @@ from facesieve.kernels.simd import LANES, convert, distance, load, minimum, roun
 CELL = 2
 CHANNELS = 6
 PLANES = CHANNELS + 1
-"""The planes that `fill_channels` needs: the channels, and one to work in."""
+"""The planes that `fill_channels` needs: one for each channel, and one as scratch space."""
 
 QUARTER_TURN = np.array([0, 1, 3, 2, 5, 4], np.uint8)
-"""The channel that each becomes when the image is turned by a right angle."""
+"""For each channel, the one that it becomes when the image is rotated by 90 degrees."""
 
 FILTER_RADIUS = CELL + 1
-"""How many pixels around a cell its channels depend on."""
+"""A cell's values depend on the pixels up to this far around it."""
 
 _CELLS_PER_VECTOR = LANES // CELL
 
@@ -33,7 +36,7 @@ class Planes(NamedTuple):
 
 @kernel
 def plane_size(columns: int, rows: int) -> int:
-    """Bytes for one plane, with slack. An odd number of cache lines keeps planes out of each other's sets."""
+    """The bytes in one plane, with some slack. An odd number of cache lines avoids cache conflicts between planes."""
     return (((columns * (rows + 2) + 3 * LANES) // LANES) | 1) * LANES
 
 
@@ -76,7 +79,7 @@ def fill_channels(pixels: Bytes, at: int, stride: int, planes: Planes) -> None:
 
 
 def patch_channels(patches: Bytes) -> Bytes:
-    """The channels, (n, 6, rows, columns), of (n, height, width) patches less a border of two cells."""
+    """The channels of (n, height, width) patches, as (n, 6, rows, columns), without a border of two cells."""
     count, height, width = patches.shape
     rows, columns = count * height // CELL, width // CELL
     slack = np.zeros(FILTER_RADIUS * width + 2 * LANES, np.uint8)

@@ -12,7 +12,7 @@ from facesieve.scan.stage import QUARTER, ROLL, X0, X1, Y0, Y1
 
 @kernel
 def crop_candidates(levels: Levels, table: Floats, width: int, height: int, box_height: float, crops: Bytes) -> None:
-    """Fill `crops` with a crop for each candidate, centred on it and showing it upright and `box_height` tall."""
+    """Fill `crops` with one crop for each candidate. The object is centred, upright and `box_height` pixels tall."""
     zero = min(height, 0)  # Not a literal, for which Numba would compile `resample` again.
     spare = np.empty(width * height + LANES, np.uint8)
     for i in range(len(table)):
@@ -25,7 +25,7 @@ def crop_candidates(levels: Levels, table: Floats, width: int, height: int, box_
         step, roll = level_scale / scale, table[i, ROLL]
         left, top = x - width / 2 * step, y - height / 2 * step
         quarters = int(np.rint(roll / QUARTER))
-        # A colour pyramid's levels lie too far apart for `resample`.
+        # `resample` is the faster sampler, but the levels of a colour pyramid are too far apart for it.
         if channels == 1 and not roll:
             resample(source, left, top, step, crop, zero, height)
         elif channels == 1 and width == height and abs(roll - quarters * QUARTER) < 1e-5:

@@ -33,11 +33,11 @@ class _Filtered(Features):
         return EqualisedGray(full_mask(self.width, self.height))
 
     def maps(self, images: Array) -> list[Array]:
-        """The magnitudes, (rows, columns, n), of each filter over (height, width, n) images."""
+        """Filter (height, width, n) images, and return the magnitudes from each filter as (rows, columns, n)."""
         raise NotImplementedError
 
     def _transform(self, patches: Bytes) -> Array:
-        # With the patches on the last axis, NumPy's inner loops are long.
+        # Put the patches on the last axis, because NumPy is fastest when its inner loop is long.
         images = self._equaliser.transform(patches).T.copy().reshape(*self.shape, len(patches))
         features = np.concatenate([m.reshape(m.shape[0] * m.shape[1], -1) for m in self.maps(images)])
         return (features / np.maximum(features.max(0), 1e-6)).T

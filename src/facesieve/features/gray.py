@@ -9,7 +9,7 @@ from facesieve.arrays import Array, Bytes, Floats, Mask
 from facesieve.features.base import Features
 from facesieve.kernels.compiler import kernel
 
-_BINS = 2048  # Holds every residual: a fitted plane stays within a few times the range of its pixels.
+_BINS = 2048  # Enough for every residual, since a fitted plane stays within a few times the range of the pixels.
 _LOGISTIC_STEPS = 512  # Entries of the logistic table for each unit of its argument.
 _LOGISTIC_LIMIT = 16 * _LOGISTIC_STEPS
 
@@ -38,9 +38,10 @@ class _Masked(Features):
 
 @dataclass(frozen=True, eq=False)
 class EqualisedGray(_Masked, kind="equalised-gray"):
-    """The pixels in the mask, less their best-fit plane if `plane`, histogram-equalised (Sung 1996).
+    """The pixels inside the mask, histogram-equalised (Sung 1996).
 
-    A value is the share of the pixels that are darker, plus half the share that are equal.
+    With `plane`, the best-fitting plane of brightness is subtracted first, which removes smooth shading. A feature is
+    the fraction of the pixels that are darker, plus half the fraction that are equal.
     """
 
     plane: bool = True
@@ -103,6 +104,8 @@ def _equalise(patches: Bytes, inside: Array, coordinates: Array, weights: Array,
         patch, features = patches[n], out[n]
         for i in range(size):
             values[i] = patch[inside[i]]
+
+        # 1. Fit the plane and subtract it, in fixed point with 12 fractional bits.
         down = across = 0
         for i in range(size):
             down += values[i] * row_weights[i]
@@ -114,6 +117,8 @@ def _equalise(patches: Bytes, inside: Array, coordinates: Array, weights: Array,
             residual = np.int32(values[i] + (np.int32(middle - down * rows[i] - across * columns[i]) >> 12))
             values[i] = min(max(residual, np.int32(0)), np.int32(_BINS - 1))
             low, high = min(low, values[i]), max(high, values[i])
+
+        # 2. Map each value to its rank in the histogram.
         for i in range(size):
             counts[np.uint32(values[i])] += 1
         darker = 0

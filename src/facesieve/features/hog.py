@@ -10,18 +10,18 @@ from facesieve.features.base import Features
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import load, maximum, minimum, multiply_add, square_root, store
 
-_BINS = 16  # Signed directions: one vector of floats.
+_BINS = 16  # Signed directions. They fill exactly one vector of floats.
 _PER_CELL = _BINS + _BINS // 2 + 2
-_LARGEST = 255  # Of a pixel, and so of a difference.
+_LARGEST = 255  # The largest pixel value, and so the largest difference between two.
 _CLIP = 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class OrientedGradients(Features, kind="oriented-gradients"):
-    """For each cell: 16 signed directions, 8 unsigned ones, its amount of gradient, and its relative shade.
+    """For each cell: 16 signed directions, 8 unsigned ones, the total gradient, and the relative brightness.
 
-    Gradients are shared between neighbouring directions and cells. A cell's histogram is divided by the
-    gradient around it, clipped, and square-rooted.
+    Each gradient votes for the neighbouring directions and cells, with linear interpolation. A cell's histogram is
+    divided by the total gradient in the 3x3 cells around it, then clipped and square-rooted.
     """
 
     columns: int
@@ -50,7 +50,7 @@ class OrientedGradients(Features, kind="oriented-gradients"):
 
 @functools.cache
 def _tables() -> tuple[Bytes, Floats]:
-    """For each gradient, one of 256 directions; for each direction, its share of every bin."""
+    """Two lookup tables: from a gradient to one of 256 directions, and from a direction to its weight in each bin."""
     down, across = np.indices((2 * _LARGEST + 1,) * 2) - _LARGEST
     directions = np.rint(np.arctan2(down, across) / (2 * np.pi) * 256).astype(int) % 256
     apart = (np.arange(256)[:, None] * _BINS / 256 - np.arange(_BINS) + _BINS / 2) % _BINS - _BINS / 2
@@ -59,7 +59,7 @@ def _tables() -> tuple[Bytes, Floats]:
 
 @kernel
 def _describe(patches: Bytes, cell: int, directions: Bytes, bin_weights: Floats, out: Floats) -> None:
-    # A border of cells takes what falls off the edge.
+    # An extra border of cells receives the votes that fall outside the patch.
     histograms = np.empty((out.shape[1] + 2, out.shape[2] + 2, _BINS), np.float32)
     for n in range(len(patches)):
         _fill_histograms(patches[n], cell, directions, bin_weights, histograms)
@@ -69,7 +69,7 @@ def _describe(patches: Bytes, cell: int, directions: Bytes, bin_weights: Floats,
 @kernel
 def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, bin_weights: Floats, histograms: Floats) -> None:
     (height, width), columns, half = patch.shape, histograms.shape[1] - 2, cell // 2
-    # Rows are padded by half a cell without gradient, so that each run between two cell centres is whole.
+    # Pad each row with half a cell of zero gradient, so that it divides into whole runs between cell centres.
     magnitudes, gradients = np.zeros(width + cell, np.float32), np.zeros(width + cell, np.uint32)
     inner_magnitudes, inner_gradients = magnitudes[half:], gradients[half:]
     line = np.empty(width + 2, np.uint8)
@@ -126,7 +126,7 @@ def _normalise(patch: Bytes, cell: int, histograms: Floats, out: Floats) -> None
             unsigned = maximum(load(histograms, source, 8) + load(histograms, source + 8, 8), 0)
             store(out, target, square_root(minimum(signed * gain, _CLIP)))
             store(out, target + _BINS, square_root(minimum(unsigned * gain, _CLIP)))
-            # Normalising hides contrast and shade, which for some objects are the best signs.
-            # They are bounded, or a glare brighter than anything in training could outvote the shape.
+            # Normalising removes contrast and brightness, which are the best cues for some objects, so add them back.
+            # Clip them, or a glare brighter than anything in training could outweigh the shape.
             out[row, column, _PER_CELL - 2] = min(0.2 * np.sqrt(max(here[column], 0)) / cell, 1)
             out[row, column, _PER_CELL - 1] = min(max((gray / (cell * cell) - mean) / 64, -0.8), 0.8)

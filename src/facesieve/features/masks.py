@@ -6,7 +6,7 @@ from facesieve.arrays import Mask
 
 
 def face_mask() -> Mask:
-    """283 of 19x19 pixels, as in Heisele et al. They give only the count; this one narrows to the chin."""
+    """283 of the 19x19 pixels, as in Heisele et al. The paper gives only that count; this mask narrows to the chin."""
     cuts = np.array([5, 3, 2, 1, 1, 0, 0, 0, 0, 0, 1, 1, 2, 2, 3, 3, 4, 5, 6])
     return np.abs(np.arange(19) - 9) <= 9 - cuts[:, None]
 

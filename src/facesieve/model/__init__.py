@@ -1,1 +1,1 @@
-"""What a model is made of, its file, and the models that come with the package."""
+"""The parts of a model, the model file, and the models that come with the package."""

@@ -18,7 +18,7 @@ from facesieve.model.parts import Part
 
 FORMAT_VERSION = 2
 
-_KEY = "facesieve"  # One key, because safetensors writes several in no fixed order.
+_KEY = "facesieve"  # All metadata goes under one key, because safetensors writes several keys in no fixed order.
 
 
 def write_part(part: Part, path: PathLike, *, overwrite: bool = False) -> None:
@@ -31,7 +31,7 @@ def write_part(part: Part, path: PathLike, *, overwrite: bool = False) -> None:
 
 def read_part(path: PathLike) -> Any:
     try:
-        Path(path).open("rb").close()  # For the system's own word on a folder or a locked file.
+        Path(path).open("rb").close()  # If this is a folder or a locked file, get the operating system's own error.
         with safetensors.safe_open(path, "numpy") as file:
             if _KEY not in (file.metadata() or {}):
                 raise ModelError("a safetensors file, but not a facesieve model")
@@ -52,6 +52,7 @@ def read_part(path: PathLike) -> Any:
 
 
 def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
+    """Convert a value to JSON data. Its arrays are moved into `arrays`, and are referred to by name."""
     if isinstance(value, Part):
         return {"kind": value.kind} | {key: _encode(v, f"{name}.{key}", arrays) for key, v in value.fields().items()}
     if isinstance(value, np.ndarray):
@@ -63,6 +64,7 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
 
 
 def _decode(node: Any, arrays: Mapping[str, Array], version: int) -> Any:
+    """The inverse of `_encode`, for a file of format `version`."""
     if isinstance(node, list):
         return tuple(_decode(item, arrays, version) for item in node)
     if not isinstance(node, dict):

@@ -1,4 +1,4 @@
-"""Bringing the parts in an older model file up to today's format."""
+"""Converting the parts of an older model file to the current format."""
 
 from typing import Any
 
@@ -21,6 +21,6 @@ _RENAMED_IN_FORMAT_2 = {
 
 
 def migrated(kind: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
-    """The fields of a part from a file of format `version`, under today's names."""
+    """Give the fields of a part from a file of format `version` their current names."""
     renamed = _RENAMED_IN_FORMAT_2.get(kind, {}) if version < 2 else {}
     return {renamed.get(name, name): value for name, value in fields.items()}

@@ -1,4 +1,4 @@
-"""The base of everything that a model file can hold."""
+"""The base class of everything that a model file can hold."""
 
 import dataclasses
 import math
@@ -11,10 +11,10 @@ from facesieve.errors import ModelError
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Part:
-    """A frozen dataclass of plain values, arrays, other parts and tuples of these.
+    """A frozen dataclass whose fields are plain values, arrays, other parts, or tuples of these.
 
-    Kernels check no bounds, so `check` must refuse every value that could lead one astray. It runs
-    however the part is made: by a learner, from a file or from a pickle.
+    Kernels do not check array bounds, so `check` must refuse every value that could make one read or write out of
+    bounds. It runs whenever a part is made, whether by a learner, from a file or from a pickle.
     """
 
     kinds: ClassVar[dict[str, type["Part"]]] = {}
@@ -41,6 +41,7 @@ class Part:
         return {field.name: getattr(self, field.name) for field in dataclasses.fields(self)}
 
     def check(self) -> None:
+        """Raise `ModelError` if a field is invalid."""
         raise NotImplementedError
 
     def require(self, condition: object, problem: str) -> None:
@@ -59,7 +60,7 @@ class Part:
         self.require(valid, f"{name} must be a tuple of {count} numbers from {low} to {high}")
 
     def require_array(self, name: str, dtype: type, shape: tuple[int | None, ...], largest: float = math.inf) -> None:
-        """`None` in `shape` stands for any length but zero; `largest` bounds the magnitudes."""
+        """In `shape`, `None` stands for any length except zero. No value's magnitude may exceed `largest`."""
         array = getattr(self, name)
         self.require(
             isinstance(array, np.ndarray)

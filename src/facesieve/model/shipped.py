@@ -8,5 +8,5 @@ _FOLDER = Path(__file__).parents[1] / "models"
 
 
 def shipped_models() -> dict[str, Path]:
-    """The file of each, by its name."""
+    """The path of each shipped model, by name."""
     return {path.stem: path for path in sorted(_FOLDER.glob("*.model"), key=lambda path: path.stem)}

@@ -1,1 +1,1 @@
-"""Scanning: the pyramid, the contract of a stage, and merging."""
+"""Searching an image: the pyramid, the interface of a stage, and the merging of overlapping candidates."""

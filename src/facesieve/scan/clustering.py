@@ -1,4 +1,4 @@
-"""The papers' merge rules, which trust a place only if several nearby windows fire."""
+"""The papers' merge rules. They accept a detection only if several nearby windows agree with it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple, Self
@@ -30,9 +30,9 @@ class _NeighbourTotals(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class _NeighbourhoodMerge(MergeRule):
-    max_distance: float  # Neighbours' centres are within this many box heights, across and down,
-    scale_ratio: float  # and their sizes within this factor.
-    min_count: int  # The detections needed in a neighbourhood, its own included.
+    max_distance: float  # Between the centres of neighbours, in box heights, in x and in y.
+    scale_ratio: float  # The largest ratio between the heights of neighbours.
+    min_count: int  # The number of neighbours that a candidate needs, counting itself.
 
     def check(self) -> None:
         self.require_number("max_distance", 1e-3, 4)
@@ -58,10 +58,10 @@ class _NeighbourhoodMerge(MergeRule):
 
 @dataclass(frozen=True, eq=False)
 class MaximumMerge(_NeighbourhoodMerge, kind="maximum-merge"):
-    """Heisele et al.: keep a detection that is the best of at least `min_count` in its neighbourhood.
+    """Heisele et al.'s rule: keep a candidate that is the best of at least `min_count` in its neighbourhood.
 
-    Its score becomes the last of those `min_count`, which is the highest threshold that it survives. So
-    one scan gives the curve that a scan at every threshold would.
+    Its score becomes the lowest of the `min_count` best scores there, which is the highest threshold at which it would
+    survive. So a single scan gives the same curve as a scan at every threshold would.
     """
 
     @classmethod
@@ -77,10 +77,10 @@ class MaximumMerge(_NeighbourhoodMerge, kind="maximum-merge"):
 
 @dataclass(frozen=True, eq=False)
 class ClusterMerge(_NeighbourhoodMerge, kind="cluster-merge"):
-    """Rowley et al.: the centroids of places with enough detections, less those that overlap a stronger one.
+    """Rowley et al.'s rule: replace each cluster of candidates with its centroid, then suppress overlaps.
 
-    A place's strength is the mean of its `min_count` best scores, plus `count_weight` times the logarithm of
-    its number of detections. Votes need that term, because many places get all of them.
+    A cluster's score is the mean of its `min_count` best scores, plus `count_weight` times the logarithm of its size. A
+    voting classifier needs the second term to break ties, because many windows get every vote.
     """
 
     max_iou: float = 0.15

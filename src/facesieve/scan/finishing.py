@@ -1,4 +1,7 @@
-"""From a search's last candidates to detections. Kernels, because a small image's time would go on NumPy's calls."""
+"""Converting the final candidates to detections.
+
+The loops are kernels, because on a small image the overhead of NumPy's calls would be most of the time.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,4 @@
-"""Merge rules: from many overlapping candidates to one for each object."""
+"""Merge rules, which reduce many overlapping candidates to one for each object."""
 
 import functools
 from dataclasses import dataclass, replace
@@ -11,7 +11,7 @@ from facesieve.kernels.compiler import kernel
 from facesieve.model.parts import Part
 from facesieve.scan.stage import ROLL, SCORE, X0, X1, Y0, Y1, Candidates
 
-_MAX_BLENDED_ROLL_DIFFERENCE = 0.6  # Radians. A face and its upside-down double have no useful mean.
+_MAX_BLENDED_ROLL_DIFFERENCE = 0.6  # Radians. Averaging a face with an upside-down copy of it makes no sense.
 
 
 class MergeRule(Part):
@@ -20,7 +20,7 @@ class MergeRule(Part):
         raise NotImplementedError
 
     def for_all_quarters(self) -> "MergeRule":
-        """The rule's form in a search of all rolls, where an early guess at an object's roll may be wrong."""
+        """The variant of this rule for a search of all rolls, where an early estimate of the roll may be wrong."""
         return self
 
 
@@ -67,17 +67,17 @@ class _OverlapLimits(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class OverlapMerge(MergeRule, kind="overlap-merge"):
-    """Greedy suppression, best first.
+    """Greedy non-maximum suppression, with optional averaging of the suppressed boxes.
 
-    A weaker box goes if its IoU with a kept one exceeds `max_iou`, or more than `max_inside` of it lies in
-    one. A kept box and its keypoints become the mean of those that it suppressed at an IoU over
-    `blend_iou` and a like roll, weighted by exp(score).
+    A box is suppressed if its IoU with a better, kept box exceeds `max_iou`, or if more than the fraction `max_inside`
+    of it lies inside that box. The kept box and its keypoints are averaged with the suppressed ones that have an IoU
+    over `blend_iou` and a similar roll. Each counts with the weight exp(score).
     """
 
     max_iou: float = 0.3
     max_inside: float = 1.0
     blend_iou: float = 1.0
-    max_roll_difference: float = 180  # Degrees. Boxes whose rolls differ by more leave each other alone.
+    max_roll_difference: float = 180  # Degrees. Boxes whose rolls differ by more do not suppress each other.
 
     def check(self) -> None:
         self.require_number("max_iou", 0.05, 1)

@@ -1,4 +1,8 @@
-"""The contract between a detector and its stages."""
+"""The interface of a stage, and the candidates that pass from one stage to the next.
+
+A stage is one step of a detector. The first stage searches the whole image, and each later one scores only the
+candidates that the stage before it let through.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -19,7 +23,7 @@ QUARTER = np.pi / 2
 
 @dataclass(frozen=True, slots=True)
 class Candidates:
-    """A contiguous float32 table with a row for each candidate, in the image's coordinates."""
+    """Possible objects, as a contiguous float32 table with one row for each. Coordinates are the image's."""
 
     table: Floats
 
@@ -34,19 +38,19 @@ class Candidates:
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:
-        """Keypoints are kept if all the pieces have as many."""
+        """Concatenate the pieces. Keypoints are kept only if all pieces have the same number."""
         widths = {piece.table.shape[1] for piece in pieces}
         kept = widths.pop() if len(widths) == 1 else POINTS
         return cls(np.concatenate([piece.table[:, :kept] for piece in pieces]))
 
     @property
     def boxes(self) -> Floats:
-        """(n, 4) around each object as if it were turned upright about its centre; not clipped."""
+        """(n, 4) the box that each object would have if it were rotated upright about its centre. Not clipped."""
         return self.table[:, :4]
 
     @property
     def scores(self) -> Floats:
-        """(n,) in the units of the stage that gave them; higher is more likely."""
+        """(n,) in the units of the stage that gave them. A higher score means a likelier object."""
         return self.table[:, SCORE]
 
     @property
@@ -56,7 +60,7 @@ class Candidates:
 
     @property
     def keypoints(self) -> Floats:
-        """(n, k, 2); k is 0 until a stage places some."""
+        """(n, k, 2), where k is 0 until a stage has located keypoints."""
         return self.table[:, POINTS:].reshape(len(self), (self.table.shape[1] - POINTS) // 2, 2)
 
     def __len__(self) -> int:
@@ -71,31 +75,31 @@ class Stage(Part):
 
     @property
     def input_channels(self) -> int:
-        """The bytes in a pixel of the pyramid that it reads: 1 for gray, 4 for colour."""
+        """The bytes per pixel of the pyramid that the stage reads: 1 for gray, 4 for colour."""
         return 1
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        """Score windows, and return those that reach `threshold`, with better boxes if it can.
+        """Return the candidates that score `threshold` or more. A stage may also correct their boxes.
 
-        `candidates` is `None` for a detector's first stage, which searches all scanned levels.
-        The result must not depend on the number of `pyramid.workers`.
+        `candidates` is `None` for a detector's first stage, which searches the whole pyramid. The result must not
+        depend on the number of `pyramid.workers`.
         """
         raise NotImplementedError
 
     def check_place(self, window: Window, *, first: bool) -> None:
-        """Raise `ModelError` unless the stage can run with this window, as the first or as a later one."""
+        """Raise `ModelError` unless the stage can run with this window and at this position in a detector."""
         raise NotImplementedError
 
     def for_effort(self, effort: int) -> "Stage":
-        """The stage's form for an index into `EFFORTS`. Most differ only in their threshold."""
+        """The variant of this stage for an index into `EFFORTS`. Most stages need only another threshold."""
         return self
 
     def for_all_quarters(self, window: Window) -> "Stage | None":
-        """The stage's form in a search that also takes objects sideways and upside down, if it has one."""
+        """The variant of this stage that also finds objects sideways and upside down, or None if it has none."""
         return None
 
     def describe(self) -> str:
-        """A line for people."""
+        """A one-line description, as `facesieve models` prints it."""
         raise NotImplementedError
 
 

@@ -1,4 +1,4 @@
-"""Searching at any roll: turned copies of an image, and which rolls to believe."""
+"""Searching at any roll (rotation in the image's plane), by searching rotated copies of the image."""
 
 import math
 from collections.abc import Callable
@@ -12,12 +12,12 @@ from facesieve.errors import OptionError
 from facesieve.geometry import centres, turned_objects
 from facesieve.scan.stage import Candidates
 
-_MAX_CANVAS = 1_000_000_000  # Pixels. A long, thin image needs a far larger canvas than its own.
-_SECTORS, _NEAR_SECTORS = 36, np.arange(-5, 6)  # Rolls are alike within about 55 degrees.
+_MAX_CANVAS = 1_000_000_000  # Pixels. Rotating a long, thin image takes a canvas far larger than the image.
+_SECTORS, _NEAR_SECTORS = 36, np.arange(-5, 6)  # Rolls count as similar within about 55 degrees.
 
 
 def search_turned(search: Callable[[Bytes], Candidates], image: Bytes, degrees: float) -> Candidates:
-    """What `search` finds in the image turned anticlockwise, in the image's own coordinates."""
+    """Run `search` on the image rotated anticlockwise, and map its candidates back to the original image."""
     if not degrees:
         return search(image)
     shape = image.shape[:2]
@@ -31,21 +31,22 @@ def search_turned(search: Callable[[Bytes], Candidates], image: Bytes, degrees: 
 
 
 def turn_image(image: Bytes, degrees: float, fill: int = 128) -> Bytes:
-    """Anticlockwise, on a canvas that holds all of it."""
+    """Rotate an image anticlockwise, onto a canvas that is large enough to hold all of it."""
     colour = (fill,) * 3 if image.ndim == 3 else fill
     return np.asarray(Image.fromarray(image).rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor=colour))
 
 
 @dataclass(frozen=True)
 class RollPrior:
-    """A sideways object scores lower when the picture's other objects are upright.
+    """A sideways object scores lower when the image's other objects are upright.
 
-    A picture's objects mostly stand the same way, and each further roll that is searched brings false ones. So a
-    roll is unusual unless it is upright or like that of a sure object. An unusual candidate loses `penalty` times
-    its shortfall from `sure`. Where none is sure, the picture may lie any way up, and the shortfall is from `even`.
+    The objects in an image mostly have the same orientation, and every extra roll that is searched adds false
+    positives. So a roll counts as usual only if it is about upright, or similar to that of a candidate that scores over
+    `sure`. A candidate with an unusual roll loses `penalty` times the amount by which its score is under `sure`. If no
+    candidate is sure, the whole image may be rotated, and `even` is used in place of `sure`.
     """
 
-    even: float  # The score of a confidence of one half.
+    even: float  # The score at which the confidence is one half.
     sure: float
     penalty: float
 

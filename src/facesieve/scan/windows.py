@@ -1,4 +1,7 @@
-"""Windows on the pixel grid of a pyramid. Each is named by an address: that of its top left pixel."""
+"""Windows on the pixel grid of a pyramid.
+
+A window is identified by its address, which is the index of its top left pixel in `Pyramid.pixels`.
+"""
 
 import numpy as np
 
@@ -13,14 +16,14 @@ _PIECE = 16  # Bytes copied at a time.
 
 
 def count_strips(layout: Layout, step: int) -> int:
-    """Into how many strips to cut an image, so that the windows of one fit in memory with ease."""
+    """The number of horizontal strips to scan an image in, so that one strip's windows easily fit in memory."""
     return int(layout.rasters[layout.scanned][:, [WIDTH, HEIGHT]].prod(1).sum()) // (step**2 * _STRIP_WINDOWS) + 1
 
 
 def windows_in_strip(layout: Layout, step: int, index: int, count: int) -> Ints:
-    """The windows inside the scanned levels, `step` pixels apart, in one of `count` horizontal strips.
+    """The addresses of the windows, `step` pixels apart, in strip `index` of `count` horizontal strips.
 
-    A strip spans all levels, so a stage that looks across scales can share its work between them.
+    A strip spans all scanned levels, so that a stage that searches across scales can reuse its work.
     """
     pieces, last_position = [np.empty(0, np.int64)], _last_positions(layout)
     for level in layout.scanned:
@@ -35,20 +38,23 @@ def address_of(layout: Layout, levels: Array | int, x: Array, y: Array) -> Ints:
 
 
 def levels_of(layout: Layout, boxes: Array) -> Ints:
-    """The scanned level whose boxes are nearest in size to each of these."""
+    """For each box, the scanned level at which the window's box is closest to it in size."""
     first, window = layout.scanned[0], layout.window
     steps = np.log((boxes[:, 3] - boxes[:, 1]) * layout.scales[first] / window.box_height) / np.log(window.scale_step)
     return first + np.rint(steps).clip(0, len(layout.scanned) - 1).astype(np.int64)
 
 
 def windows_near(layout: Layout, boxes: Array, radius: int = 0) -> Ints:
-    """The windows inside their level within `radius` pixels of any of the boxes, each once, in order."""
+    """The addresses of the windows within `radius` pixels of any box, sorted and without repeats.
+
+    Each box is looked up at the level that suits its size. Windows that extend past that level's edge are left out.
+    """
     if not len(boxes):
         return np.empty(0, np.int64)
     levels, window = levels_of(layout, boxes), layout.window
     corners = centres(boxes) * layout.scales[levels, None] - (window.width / 2, window.height / 2)
     offsets = np.indices((2 * radius + 1,) * 2).reshape(2, -1) - radius
-    # The nudge settles ties, which are the rule between odd windows and even ones.
+    # Round with 0.51 and not 0.5: exact halves are common when one window has an odd size and another an even one.
     x, y = np.floor(corners + 0.51).astype(np.int64).T[:, :, None] + offsets[:, None]
     last_position = _last_positions(layout)[levels]
     inside = (x >= 0) & (y >= 0) & (x <= last_position[:, :1]) & (y <= last_position[:, 1:])
@@ -57,13 +63,14 @@ def windows_near(layout: Layout, boxes: Array, radius: int = 0) -> Ints:
 
 
 def positions_of(layout: Layout, addresses: Ints) -> tuple[Ints, Ints]:
-    """The level of each address, and its (x, y) there."""
+    """The level of each address, and its (x, y) in that level."""
     levels = _levels_at(layout, addresses)
     y, x = np.divmod(addresses - layout.rasters[levels, OFFSET], layout.rasters[levels, STRIDE])
     return levels, np.column_stack([x, y])
 
 
 def boxes_of(layout: Layout, addresses: Ints) -> Floats:
+    """The box of the object in each window, in the image's coordinates."""
     (levels, corners), window = positions_of(layout, addresses), layout.window
     middles = corners + np.array([window.width, window.height]) / 2
     boxes = from_centres(middles, np.array([[window.box_width, window.box_height]]))
@@ -71,7 +78,7 @@ def boxes_of(layout: Layout, addresses: Ints) -> Floats:
 
 
 def gather(pyramid: Pyramid, addresses: Ints, shape: tuple[int, int]) -> Bytes:
-    """The (n, height, width) patches at the addresses, which must lie within their levels' margins."""
+    """Copy out the (n, height, width) patches at the addresses. None may extend past its level's margin."""
     height, width = shape
     size = len(addresses) * height * width
     out = np.empty(size + _PIECE, np.uint8)

@@ -1,4 +1,4 @@
-"""The papers' experiments, rerun on public data. One module an experiment."""
+"""The papers' experiments, rerun on public data. Each experiment has its own module."""
 
 from facesieve.studies.runner import run_studies
 

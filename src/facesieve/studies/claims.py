@@ -30,7 +30,7 @@ class Estimate:
 
     @classmethod
     def mean_of(cls, samples: Array) -> Self:
-        """For a paired comparison, give the difference on each item."""
+        """The mean, with a normal interval. For a paired comparison, pass the difference on each item."""
         mean, error = float(samples.mean()), 1.96 * float(samples.std(ddof=1)) / math.sqrt(len(samples))
         return cls(mean, mean - error, mean + error)
 
@@ -42,6 +42,7 @@ class Estimate:
         return cls(float(statistic(items)), float(low), float(high))
 
     def verdict(self, above: float = -math.inf, below: float = math.inf) -> str:
+        """Judge the claim that the true value is over `above` and under `below`."""
         if above < self.low and self.high < below:
             return HELD
         return FAILED if self.high <= above or self.low >= below else INCONCLUSIVE
@@ -56,4 +57,5 @@ def claim(text: str, quantity: str, estimate: Estimate, above: float = -math.inf
 
 
 def all_of(verdicts: Iterable[str]) -> str:
+    """The verdict on a claim that holds only if all of these hold."""
     return min(verdicts, key=(FAILED, INCONCLUSIVE, HELD).index)

@@ -12,7 +12,7 @@ from facesieve.studies.lab import Lab
 
 
 def read_cmu(lab: Lab, *, drawn: bool = False, quick_step: int = 4) -> list[Example]:
-    """Without the images of drawn faces, unless `drawn`. A quick run has one image in `quick_step`."""
+    """The test images, including those of drawn faces only with `drawn`. A quick run uses one in `quick_step`."""
     examples = read_set(lab.data, "test/cmu")[:: lab.size(1, quick_step)]
     return [example for example in examples if drawn or not is_drawn(example)]
 

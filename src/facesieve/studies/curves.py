@@ -1,4 +1,4 @@
-"""ROC curves over windows, before any merging: the faces found against the share of background let through."""
+"""ROC curves of single windows, before any merging: the faces found against the fraction of background passed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ Measure = Callable[[Pyramid, Ints], Mapping[str, Array]]
 @dataclass(frozen=True)
 class Curve:
     faces: Array  # Each face's score.
-    rates: Array  # False-positive rates, rising,
-    thresholds: Array  # and the scores that give them.
+    rates: Array  # False-positive rates, in rising order.
+    thresholds: Array  # The threshold that gives each rate.
     span: tuple[float, float]  # The rates that comparisons average over.
 
     @classmethod
@@ -33,18 +33,18 @@ class Curve:
         return cls(faces, ranks / len(background), np.sort(background)[-ranks], span)
 
     def found(self, rates: Array) -> Array:
-        """(faces, rates) of 0 or 100."""
+        """Whether each face is found at each false-positive rate, as (faces, rates) of 0 or 100."""
         return 100.0 * (self.faces[:, None] > np.interp(rates, self.rates, self.thresholds))
 
     def per_face(self) -> Array:
         return self.found(np.geomspace(*self.span, 20)).mean(1)
 
     def rate_at(self, detected: float, faces: Array) -> float:
-        """The false-positive rate at which this share of these scores passes."""
+        """The false-positive rate at the threshold that passes the fraction `detected` of the scores `faces`."""
         return float(np.interp(-np.quantile(faces, 1 - detected), -self.thresholds, self.rates))
 
     def gain_over(self, other: "Curve") -> Estimate:
-        """In points of detection rate."""
+        """The mean gain in detection rate over the span, in percentage points."""
         return Estimate.mean_of(self.per_face() - other.per_face())
 
 
@@ -83,7 +83,7 @@ def scan_curves(
     step: int,
     strips: int = 1,
 ) -> dict[str, Curve]:
-    """The background is sampled: every `step` pixels, in a random one of each image's `strips`."""
+    """The curve of each classifier. The background is sampled every `step` pixels, in one of each image's `strips`."""
     rng, faces = np.random.default_rng(0), []
     background: list[Mapping[str, Array]] = []
     for example in with_progress(examples, "scanning"):

@@ -1,1 +1,1 @@
-"""Learners, and the sampling, augmentation and bootstrapping that they share."""
+"""Training detectors: learners, recipes, and the sampling, augmentation and bootstrapping that they all use."""

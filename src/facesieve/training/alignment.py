@@ -1,4 +1,4 @@
-"""Aligning objects by their keypoints, so that a small window sees each part in the same place."""
+"""Aligning objects by their keypoints, so that each part is always at the same position in the window."""
 
 from dataclasses import replace
 
@@ -11,6 +11,7 @@ from facesieve.training.data.sampling import Samples
 
 
 def with_keypoints(samples: Samples) -> Samples:
+    """The samples whose keypoints are all known."""
     complete = samples[np.flatnonzero(~np.isnan(samples.keypoints).any((1, 2)))]
     if not len(complete) or samples.keypoints.shape[1] < 2:
         raise DataError("this needs boxes with two keypoints or more")
@@ -18,23 +19,24 @@ def with_keypoints(samples: Samples) -> Samples:
 
 
 def mean_shape(samples: Samples) -> Array:
-    """The usual (k, 2) place of the keypoints, in box heights from the box's centre."""
+    """The mean position of each keypoint, (k, 2), in box heights from the box's centre."""
     samples = with_keypoints(samples)
     return ((samples.keypoints - centres(samples.boxes)[:, None]) / sizes(samples.boxes)[:, None, 1:]).mean(0)
 
 
 def align(samples: Samples, shape: Array, max_error: float = np.inf) -> Samples:
-    """Move, scale and turn each box so that its keypoints best fit `shape`, given as by `mean_shape`.
+    """Move, scale and rotate each box so that its keypoints best fit `shape`, which is as `mean_shape` gives it.
 
-    Places whose keypoints stay more than `max_error` box heights off, at the root mean square, are dropped:
-    among faces, those are the ones turned far to the side.
+    A sample is dropped if the root mean square error of its keypoints is still over `max_error` box heights. Among
+    faces, that drops those that look far to one side.
     """
     samples = with_keypoints(samples)
+    # With points as complex numbers, a rotation and a scale are one factor, and least squares has a closed form.
     points, target = samples.keypoints @ (1, 1j), shape @ (1, 1j)
     spread = target - target.mean()
-    turns = points @ spread.conj() / (spread @ spread.conj())
-    middles = points.mean(1) - turns * target.mean()
-    errors = np.abs((points - middles[:, None]) / turns[:, None] - target)
-    extents = sizes(samples.boxes) / sizes(samples.boxes)[:, 1:] * np.abs(turns)[:, None]
+    factors = points @ spread.conj() / (spread @ spread.conj())
+    middles = points.mean(1) - factors * target.mean()
+    errors = np.abs((points - middles[:, None]) / factors[:, None] - target)
+    extents = sizes(samples.boxes) / sizes(samples.boxes)[:, 1:] * np.abs(factors)[:, None]
     boxes = from_centres(np.column_stack([middles.real, middles.imag]), extents)
-    return replace(samples, boxes=boxes, rolls=np.angle(turns))[np.sqrt((errors**2).mean(1)) <= max_error]
+    return replace(samples, boxes=boxes, rolls=np.angle(factors))[np.sqrt((errors**2).mean(1)) <= max_error]

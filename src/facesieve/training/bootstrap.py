@@ -30,10 +30,13 @@ class Learner(Protocol):
     patch_format: PatchFormat
 
     def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
-        """Windows to learn from; a score is the logarithm of how much."""
+        """Candidates that may be worth learning from as background. The caller removes those that show an object.
+
+        Each is drawn in proportion to exp(score).
+        """
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
-        """Learn from the patches of one round, (index, of rounds), and say how it went."""
+        """Learn from one round's patches, and return a line for the log. `progress` is (round index, rounds)."""
 
 
 @dataclass(frozen=True)
@@ -59,23 +62,23 @@ class Schedule:
 
 @dataclass(frozen=True)
 class TrainingSet:
-    """What every stage of one detector is trained with."""
+    """The data and settings that all stages of one detector are trained with."""
 
     examples: Sequence[Example]
     objects: Samples
     window: Window
-    min_size: float  # The smallest background to mine.
+    min_size: float  # The smallest box height at which to mine background.
     seed: int = 0
-    checkpoints: Path | None = None  # Pickles: use a folder that only you can write to.
-    mined_fraction: float = 1.0  # Of the images, in each round.
-    advance: Advance | None = None  # Told of each round, if the caller shows the progress.
+    checkpoints: Path | None = None  # A folder for pickles. Use one that only you can write to.
+    mined_fraction: float = 1.0  # The fraction of the images that each round mines.
+    advance: Advance | None = None  # Called after each round, if the caller shows the progress itself.
 
 
 SomeLearner = TypeVar("SomeLearner", bound=Learner)
 
 
 def bootstrap(name: str, learner: SomeLearner, schedule: Schedule, training_set: TrainingSet) -> SomeLearner:
-    """Train `learner`, going on from a checkpoint of the same run if there is one, and return it."""
+    """Train `learner` and return it. If there is a checkpoint of the same run, resume from it."""
     if schedule.objects and not len(training_set.objects):
         raise DataError("the data set has no boxes to learn from")
     checkpoint = _checkpoint_path(name, learner, schedule, training_set)
@@ -107,8 +110,9 @@ def bootstrap(name: str, learner: SomeLearner, schedule: Schedule, training_set:
 def _sample(
     learner: Learner, schedule: Schedule, training_set: TrainingSet, index: int, rng: np.random.Generator
 ) -> tuple[Patches, Patches]:
+    """Mine, cut and augment the patches of round `index`. Returns the objects and the background."""
     count, patch_format = len(training_set.examples), learner.patch_format
-    # A new ladder of scales in each round gives new windows.
+    # Shift the pyramid's scales in each round, so that it sees new windows.
     min_size = training_set.min_size * training_set.window.scale_step ** rng.random()
     turns = rng.integers(1, 4, count) * (rng.random(count) < schedule.turned_fraction)
     pyramids = Pyramids(training_set.examples, training_set.window, min_size, turns)
@@ -133,7 +137,7 @@ def _sample(
 
 
 def _checkpoint_path(name: str, learner: Learner, schedule: Schedule, training_set: TrainingSet) -> Path | None:
-    """Named by the run's settings and labels, so that another run never resumes it."""
+    """The name holds a checksum of the run's settings and labels, so that a different run never resumes from it."""
     if training_set.checkpoints is None:
         return None
     settings = (

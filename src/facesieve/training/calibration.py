@@ -12,13 +12,13 @@ from facesieve.datasets.example import Example
 from facesieve.detector import Detector
 from facesieve.evaluation.matching import match
 
-_PROBE_SLOPE = 0.02  # A slope at which no score saturates a float32 confidence.
+_PROBE_SLOPE = 0.02  # Log odds are scaled by this while they are measured, so that no float32 confidence rounds to 1.
 
 
 def calibrate(detector: Detector, examples: Sequence[Example]) -> Detector:
-    """The detector with its confidence fitted to how often it is right on `examples`, unseen in training.
+    """Fit the detector's confidence to how often it is right on `examples`, which must not be training images.
 
-    Its present slope and offset are the prior, which decides where the examples are few or all easy.
+    The detector's current slope and offset are the prior. They matter most when the examples are few or all easy.
     """
     slope, offset = detector.confidence_slope, detector.confidence_offset
     probe = replace(detector, confidence_slope=_PROBE_SLOPE * slope, confidence_offset=_PROBE_SLOPE * offset)
@@ -31,7 +31,7 @@ def calibrate(detector: Detector, examples: Sequence[Example]) -> Detector:
 
 
 def fit_confidence(log_odds: Array, hits: Mask) -> tuple[float, float]:
-    """The gain and shift that best correct the log odds, with a prior of changing nothing."""
+    """The gain and shift that best correct the log odds. The prior is a gain of 1 and a shift of 0."""
 
     def cost(parameters: Array) -> float:
         corrected = np.exp(parameters[0]) * log_odds + parameters[1]

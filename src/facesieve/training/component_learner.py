@@ -17,19 +17,23 @@ from facesieve.training.learners import SVM, Classifier
 from facesieve.training.patches import Patches
 from facesieve.training.window_learner import Mining, fit_patches, labelled
 
-_DEVIATIONS = 2  # A search region reaches this far from the part's mean place.
+_DEVIATIONS = 2  # The radius of a search region, in standard deviations of the part's position.
 
 
 @dataclass(frozen=True)
 class PartPlan:
-    """A part to learn: centred on the mean of some keypoints, or else on the window, plus an offset in pixels."""
+    """A part to learn.
+
+    Its centre is (`x`, `y`) pixels from the mean of the given `keypoints`, or from the window's centre if there are
+    none.
+    """
 
     name: str
     features: Features
     keypoints: tuple[int, ...] = ()
     x: float = 0.0
     y: float = 0.0
-    classifier: Classifier | None = None  # Instead of the one that the parts share.
+    classifier: Classifier | None = None  # Used in place of the learner's `part_classifier`.
 
 
 def gray_part(
@@ -39,7 +43,7 @@ def gray_part(
 
 
 def face_parts() -> tuple[PartPlan, ...]:
-    """The paper's four, for keypoints in the order eyes, nose tip, mouth corners."""
+    """The paper's four parts. The keypoints must be the eyes, the nose tip and the mouth corners, in that order."""
     return (
         gray_part("left_eye", 9, 7, (0,)),
         gray_part("right_eye", 9, 7, (1,)),
@@ -49,7 +53,7 @@ def face_parts() -> tuple[PartPlan, ...]:
 
 
 def grid_parts(window: Window) -> tuple[PartPlan, ...]:
-    """Sixteen cells, row by row. In 19x19 they are 5x5, and the middle ones share a row and a column."""
+    """A 4x4 grid of parts, row by row. In a 19x19 window each is 5x5, so the middle ones overlap by a pixel."""
     width, height = -(-window.width // 4), -(-window.height // 4)
     xs, ys = (np.rint(np.linspace(0, room, 4)) - room / 2 for room in (window.width - width, window.height - height))
     positions = [(float(x), float(y)) for y in ys for x in xs]
@@ -58,8 +62,11 @@ def grid_parts(window: Window) -> tuple[PartPlan, ...]:
 
 @dataclass
 class ComponentLearner:
-    """Each round fits the parts and `top` anew. A quarter of the patches is kept for `top` alone, because
-    a part's responses to its own training set are too good."""
+    """Trains a `Components` stage. Each round fits the parts and the top classifier again.
+
+    A quarter of the patches is used only for the top classifier, because a part's responses on its own training patches
+    are unrealistically good.
+    """
 
     window: Window
     plans: tuple[PartPlan, ...]
@@ -68,7 +75,7 @@ class ComponentLearner:
     positions: bool = False
     mining: Mining = field(default_factory=Mining)
     stage: Components | None = field(default=None, init=False)
-    part_errors: list[float] = field(default_factory=list, init=False)  # On their training sets.
+    part_errors: list[float] = field(default_factory=list, init=False)  # Each part's training error.
 
     def __post_init__(self) -> None:
         self.patch_format = mosaic_format(self.window)
@@ -85,7 +92,7 @@ class ComponentLearner:
             np.concatenate([o.pixels for o in self._objects]), np.concatenate(self._background)
         )
         keypoints = np.concatenate([o.keypoints for o in self._objects])
-        # In runs, because the copies of one object are neighbours.
+        # Split in long runs, because the augmented copies of an object are adjacent and belong on the same side.
         for_top = np.concatenate([np.arange(n) * 40 // n % 4 == 3 for n in (is_object.sum(), (~is_object).sum())])
         mosaic, self.part_errors = Mosaic(pixels, self.window), []
         parts = tuple(self._fit_part(plan, mosaic, keypoints, is_object, ~for_top) for plan in self.plans)
@@ -95,7 +102,7 @@ class ComponentLearner:
         return f"{is_object.sum():,} objects, {(~is_object).sum():,} negatives"
 
     def with_top(self, parts: tuple[Component, ...], *, positions: bool) -> Components:
-        """A stage over any of the learned parts."""
+        """Train a top classifier on any selection of the learned parts, and return the stage."""
         patches, is_object = self._held_out
         mosaic = Mosaic(patches, self.window)
         responses, offsets, _ = find_parts(parts, 1, mosaic.pyramid, mosaic.addresses)

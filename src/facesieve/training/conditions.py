@@ -13,7 +13,7 @@ from facesieve.training.patches import Jitter
 from facesieve.training.window_learner import Mining, VotingLearner, WindowLearner
 
 JITTER = Jitter(shift=0.2 / 27, scale=0.04, roll=2)
-"""Cut off at 2.5 deviations, this is half a pixel, 10% and 5 degrees."""
+"""Jitter is clipped at 2.5 standard deviations, so the limits are half a pixel, 10% and 5 degrees."""
 
 MERGE = ClusterMerge(max_distance=0.12, scale_ratio=1.5, min_count=2, count_weight=0.2)
 

@@ -1,4 +1,4 @@
-"""Learning components: growing a rectangle while a bound on its SVM's error falls (Heisele et al., 7.3)."""
+"""Learning the shape of a part: a rectangle grows while a bound on its SVM's error falls (Heisele et al., 7.3)."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from facesieve.training.learners import SVM
 from facesieve.training.patches import Jitter, PatchFormat, cut_patches, random_background
 from facesieve.training.window_learner import fit_patches
 
-_SVM = SVM(C=30, origin=0.5)  # The bound is for a hard margin, which a large C comes near.
+_SVM = SVM(C=30, origin=0.5)  # The bound assumes a hard margin, which a large C approximates.
 
 Extent = tuple[int, int, int, int]
 """Pixels to the left of, above, to the right of and below a seed pixel."""
@@ -34,22 +34,22 @@ class Grown:
 
     @property
     def offset(self) -> tuple[float, float]:
-        """Of the rectangle's centre from the seed."""
+        """The offset of the rectangle's centre from the seed."""
         left, top, right, bottom = self.extent
         return (right - left) / 2, (bottom - top) / 2
 
 
 def bound(svm: SVM, inputs: int) -> float:
-    """Rho = R^2 w^2 for a fitted degree-2 SVM, with the dimension of its feature space for R^2.
+    """The bound rho = R^2 w^2 of a fitted degree-2 SVM. The dimension of its feature space stands in for R^2.
 
-    w^2 is taken as the sum of the multipliers. That is |w|^2 where the classes separate, and adds C times
-    the slack where they do not, so a component too small to separate them does not look good.
+    The sum of the multipliers stands in for w^2. It equals |w|^2 if the classes are separable, and otherwise adds C
+    times the slack. So a part that is too small to separate the classes does not get a good bound.
     """
     return inputs * (inputs + 3) // 2 * float(np.abs(svm.dual_coef_).sum())
 
 
 def grow(rho: Callable[[Extent], float], largest: tuple[int, int], start: int) -> Grown:
-    """From `start` pixels around the seed, keep each one-pixel step that lowers `rho`, until none does."""
+    """Grow a rectangle from `start` pixels around the seed, keeping each one-pixel step that lowers `rho`."""
     extent, side, refused = (start,) * 4, 0, 0
     bounds = [rho(extent)]
     while refused < 4:
@@ -65,7 +65,7 @@ def grow(rho: Callable[[Extent], float], largest: tuple[int, int], start: int) -
 
 
 def grow_component(objects: Bytes, seeds: Array, background: Bytes, largest: tuple[int, int], start: int = 1) -> Grown:
-    """Grow around `seeds`, (n, 2) places in the patches of `objects`, up to a width and height."""
+    """Grow a part up to the width and height `largest`. `seeds` is (n, 2): a position in each patch of `objects`."""
     svm = clone(_SVM)
 
     def rho(extent: Extent) -> float:
@@ -86,7 +86,7 @@ def _cut(patches: Bytes, seeds: Array, extent: Extent) -> Bytes:
 
 
 def grow_parts(training_set: TrainingSet, jitter: Jitter, count: int = 600, max_parts: int = 6) -> tuple[PartPlan, ...]:
-    """A part for each keypoint, or for `max_parts` that lie far apart, at the resolution of the course's window."""
+    """Grow a part around each keypoint. If there are more than `max_parts`, use keypoints that lie far apart."""
     rng, window = np.random.default_rng(training_set.seed), training_set.window
     patch_format = PatchFormat(window.width, window.height, window.box_height)
     objects = cut_patches(

@@ -1,4 +1,4 @@
-"""Fewer features for the same classifier (Heisele et al., chapter 3)."""
+"""Reducing the number of features (Heisele et al., chapter 3)."""
 
 from typing import Literal
 
@@ -20,7 +20,10 @@ def pca(source: Features, patches: Bytes, count: int) -> Projection:
 
 
 def ilc(source: Features, patches: Bytes, is_object: Mask, count: int) -> Projection:
-    """Iterative Linear Classification: each direction best separates what the ones before it leave."""
+    """Iterative Linear Classification: find `count` directions, each the normal of a linear SVM.
+
+    Each direction is projected out of the features before the next SVM is trained.
+    """
     features = source.transform(patches).astype(float)
     mean = features.mean(0)
     features -= mean
@@ -49,7 +52,7 @@ def select_terms(svm: SVM, features: Floats, count: int, ranking: Literal["plain
     first, second = (index[:-1] for index in np.triu_indices(form.inputs + 1))
     coefficients = np.column_stack([form.matrix, form.weights])[first, second]
     if ranking == "plain":
-        # In the kernel's space, a product of two different factors carries a square root of 2.
+        # In the kernel's space, the product of two different inputs has a factor of the square root of 2.
         importance = coefficients / np.where(first == second, 1, np.sqrt(2))
     else:
         vectors = np.column_stack([features[svm.support_], np.ones(len(svm.support_))])

@@ -1,4 +1,7 @@
-"""Training a detector on a user's own objects: plan, validate on held-back images, then use them all."""
+"""Training a detector on a user's own objects.
+
+It plans the windows, trains and validates a model with some images held back, and then trains on all images.
+"""
 
 import logging
 import math
@@ -31,8 +34,8 @@ from facesieve.training.stages.sieve_threshold import sieve_thresholds
 log = logging.getLogger("facesieve.training")
 
 _HELD_BACK_FRACTION, _MAX_HELD_BACK_IMAGES = 0.25, 150
-_MAX_DECODED_PIXELS = 400_000_000  # Up to this many stay in memory.
-_MINED_PIXELS = 250_000_000  # A round searches about this many.
+_MAX_DECODED_PIXELS = 400_000_000  # A data set with no more pixels than this is decoded once and kept in memory.
+_MINED_PIXELS = 250_000_000  # Each round of bootstrapping searches about this many pixels at most.
 
 
 @dataclass(frozen=True)
@@ -131,7 +134,10 @@ def _pixels(example: Example) -> float:
 
 
 def _hold_back(examples: Sequence[Example], groups: Sequence[Samples], rng: np.random.Generator) -> Mask:
-    """Some of the images with objects, and as large a share of the others. Every shape keeps most of its own."""
+    """Choose the validation images: the same fraction of those with objects as of those without.
+
+    At most half of the objects of any one shape are held back.
+    """
     held = np.zeros(len(examples), bool)
     with_objects = np.unique(np.concatenate([group.images for group in groups]))
     fraction = min(_HELD_BACK_FRACTION, _MAX_HELD_BACK_IMAGES / len(with_objects))

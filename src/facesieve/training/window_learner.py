@@ -1,4 +1,4 @@
-"""Bootstrapping a classifier of whole windows (Sung and Poggio 1994): its training set only grows."""
+"""Bootstrapping a classifier of whole windows (Sung and Poggio 1994). Each round adds patches, and removes none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -66,14 +66,14 @@ class Mining:
 
 @dataclass
 class WindowLearner:
-    """Each round discards the classifier, and fits a new one on all patches so far."""
+    """Trains a `WindowStage`. Each round fits a new classifier on all the patches so far."""
 
     window: Window
     features: Features
     classifier: Classifier
     mining: Mining = field(default_factory=Mining)
     search_radius: int = 0
-    given_objects: Bytes | None = None  # Ready-made patches, beside those that the schedule cuts.
+    given_objects: Bytes | None = None  # Ready-made patches, in addition to those that the schedule cuts.
     stages: list[WindowStage] = field(default_factory=list, init=False)  # The result of each round.
 
     def __post_init__(self) -> None:
@@ -98,10 +98,10 @@ class WindowLearner:
 
 @dataclass
 class VotingLearner(WindowLearner):
-    """Keeps the classifier of every round for a unity vote: Fasel and Movellan's Bootstrap with bagging.
+    """Fasel and Movellan's Bootstrap with bagging: the classifiers of all rounds vote, with equal weights.
 
-    With `regions`, each round's classifier sees the best one not used before, so there can be no more
-    rounds than regions.
+    With `regions`, each round's classifier sees the best region that is not yet used. So there cannot be more rounds
+    than regions.
     """
 
     regions: Sequence[Array] | None = None
@@ -117,7 +117,7 @@ class VotingLearner(WindowLearner):
 
 
 def labelled(objects: Array, background: Array) -> tuple[Array, Mask]:
-    """Both in one array, and which rows are objects."""
+    """Concatenate objects and background, and return that with a mask of the objects."""
     return np.concatenate([objects, background]), np.arange(len(objects) + len(background)) < len(objects)
 
 

@@ -12,7 +12,7 @@ class Painter:
 
     def __init__(self, vertices: Array, landmarks: Array, parts: Mapping[str, Mask]) -> None:
         eyes = vertices[landmarks[36:48]].reshape(2, 6, 3).mean(1)
-        # From here on: in eye distances, from between the eyes.
+        # From here on, the origin is between the eyes, and the unit is the distance between them.
         points = (vertices - eyes.mean(0)) / np.linalg.norm(eyes[1] - eyes[0])
         marks, (x, y, z) = points[landmarks, :2], points.T
         front = _inside(-0.75 - z, 0.2)
@@ -77,7 +77,7 @@ def _inside(signed_distance: Array, softness: float) -> Array:
 
 
 def _distance(points: Array, line: Array) -> Array:
-    """From each point to a polyline."""
+    """The distance from each point to a polyline."""
     starts, steps = line[:-1, None], np.diff(line, axis=0)[:, None]
     along = (((points - starts) * steps).sum(2) / ((steps**2).sum(2) + 1e-12)).clip(0, 1)
     return np.linalg.norm(points - starts - along[..., None] * steps, axis=2).min(0)

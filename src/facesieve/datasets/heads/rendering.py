@@ -16,13 +16,14 @@ from facesieve.geometry import from_centres
 Range = tuple[float, float]
 
 _SUPERSAMPLING = 2
-# WIDER FACE's boxes, in box heights: eyes to mouth, the box's centre above their middle, and its width.
+# The proportions of WIDER FACE's boxes, in box heights: the distance from the eyes to the mouth, the height of the
+# box's centre above the middle of those, and the box's width.
 _EYES_TO_MOUTH, _RISE, _BOX_WIDTH = 0.36, 0.06, 0.77
 
 
 @dataclass(frozen=True)
 class Studio:
-    """The picture, and ranges of angles in degrees. The defaults are the paper's."""
+    """The size of the image, and the ranges of the angles in degrees. The defaults are the paper's."""
 
     width: int = 50
     height: int = 50

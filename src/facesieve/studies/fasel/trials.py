@@ -38,7 +38,7 @@ class Trial:
 
 @functools.lru_cache(maxsize=3)
 def _split(data: Path, split: tuple[int, ...]) -> TrainingSet:
-    """Decoded in advance, because sixteen conditions read it again and again."""
+    """The images of one split. They are decoded in advance, because every condition reads them."""
     portraits = [p for p in read_portraits(data) if p.keypoints.size and not np.isnan(p.keypoints).any()]
     shape = mean_shape(objects_of(portraits))
     one_a_photo: dict[int, Example] = {p.attributes.get("photo", number): p for number, p in enumerate(portraits)}
@@ -56,7 +56,7 @@ def training_faces(data: Path, seed: int) -> TrainingSet:
 
 @functools.lru_cache(maxsize=3)
 def unseen_patches(data: Path, seed: int, split: tuple[int, ...] = TEST) -> tuple[Bytes, Mask]:
-    """4,200, of which 37% are faces, as the rates in the paper's table imply."""
+    """4,200 test patches. 37% of them are faces, as the rates in the paper's table imply."""
     training_set, rng = _split(data, split), np.random.default_rng(seed)
     faces = cut_windows(training_set.examples, training_set.objects.draw(1554, rng), WINDOW, JITTER, rng)
     return labelled(faces, random_background(training_set.examples, WINDOW, 2646, rng))
@@ -76,5 +76,5 @@ def trials(lab: Lab, number: int) -> list[Trial]:
 
 
 def errors(lab: Lab, number: int) -> Array:
-    """0 or 100 for each unseen patch, averaged over the seeds."""
+    """For each test patch, the percentage of the seeds that classify it wrongly."""
     return 100 * np.mean([result.wrong for result in trials(lab, number)], axis=0)

@@ -40,7 +40,7 @@ def run(lab: Lab) -> Section:
 
 
 def _excess(errors: Array, cells: Array, patches: int) -> Estimate:
-    """Of these cells' mean error over that of the ten that the paper does not single out."""
+    """By how much these cells' mean error exceeds that of the ten cells that the paper does not single out."""
     groups = errors[cells], np.delete(errors, np.r_[_CHEEKS, _MOUTH])
     excess = groups[0].mean() - groups[1].mean()
     error = 1.96 * np.sqrt(sum((group * (100 - group)).mean() / (patches * len(group)) for group in groups))

@@ -19,7 +19,7 @@ def run(lab: Lab) -> Section:
     measure = measure_of({name: stage for name, stage in variants(lab).items() if name in _SYSTEMS})
 
     def scores(roll: float, azimuth: float) -> Array:
-        """(faces, systems). Every angle has the same faces, half turned each way."""
+        """The scores, as (faces, systems). Every angle has the same faces, with half of them rotated each way."""
         faces = []
         for seed, sign in enumerate((-1, 1)):
             studio = Studio(64, 64, 40, azimuth=(sign * azimuth,) * 2, roll=(sign * roll,) * 2)

@@ -1,4 +1,4 @@
-"""The paper's window, scales and training sets, which its experiments share."""
+"""The paper's window, scales and training sets, for all of its experiments."""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -71,7 +71,7 @@ def cmu_curves(lab: Lab, classifiers: Mapping[str, PatchClassifier]) -> dict[str
 
 
 def read_training_set(lab: Lab, faces: int = 0, max_error: float = 0.04) -> TrainingSet:
-    """Background to mine, and this many frontal portraits, framed as CBCL's faces are."""
+    """Background to mine, and `faces` frontal portraits, aligned as CBCL's faces are."""
     examples = [*read_set(lab.data, "train/scenery"), *read_set(lab.data, "train/scenes")][:: lab.size(1, 6)]
     background = TrainingSet(examples, objects_of(examples), WINDOW, MIN_SIZE, checkpoints=lab.cache)
     if not faces:

@@ -48,7 +48,7 @@ def variants(lab: Lab) -> dict[str, Components]:
 
 
 def measure_of(stages: dict[str, Components]) -> Measure:
-    """Those that are built on the five parts share one search for them."""
+    """Score windows with all the stages. Those that are built on the five parts reuse one search for them."""
     parts = stages[FIVE].components
 
     def measure(pyramid: Pyramid, windows: Ints) -> dict[str, Array]:

@@ -1,1 +1,1 @@
-"""Choosing, cutting and augmenting the patches that stages learn from."""
+"""Choosing the samples that stages learn from, and preparing their patches."""

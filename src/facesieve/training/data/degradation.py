@@ -31,10 +31,10 @@ _CHANGES = np.dtype(
 
 @dataclass(frozen=True)
 class Degradation:
-    """The chance of each change. The default changes nothing."""
+    """The probability of each change. The default changes nothing."""
 
     light: float = 0.0
-    blur: float = 0.0  # Only for patches cut from more pixels than they have: the rest are soft already.
+    blur: float = 0.0  # Only for patches that were scaled down, since the others are already soft.
     occlusion: float = 0.0
     noise: float = 0.0
 

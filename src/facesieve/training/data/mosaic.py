@@ -1,4 +1,4 @@
-"""Patches laid out as one image, so that a stage sees them exactly as it sees a photo."""
+"""Patches tiled into one image, so that a stage can run on them exactly as it runs on a photo."""
 
 import math
 
@@ -11,17 +11,17 @@ from facesieve.scan.windows import address_of, gather, windows_near
 from facesieve.training.patches import PatchFormat
 
 _COLUMNS = 64
-_SURROUND = 0.35  # Window sides around the window, for search regions.
+_SURROUND = 0.35  # The room for search regions around the window, as a fraction of its sides.
 
 
 def mosaic_format(window: Window) -> PatchFormat:
-    """A frame one level larger than the window's own, with room around it."""
+    """The format of a mosaic's patches: one scale step larger than the window, with room around it."""
     sides = (math.ceil(side * (1 + 2 * _SURROUND) * window.scale_step) for side in (window.width, window.height))
     return PatchFormat(next(sides), next(sides), window.box_height * window.scale_step)
 
 
 class Mosaic:
-    """`patches` are cut with `mosaic_format`. `addresses` are the windows at their centres."""
+    """A pyramid of patches in the `mosaic_format`. `addresses` holds the window at the centre of each patch."""
 
     def __init__(self, patches: Bytes, window: Window) -> None:
         count, height, width = patches.shape
@@ -37,7 +37,7 @@ class Mosaic:
         )
 
     def cut(self, centres: Array, width: int, height: int) -> Bytes:
-        """A piece of the window's level from each patch, around (n, 2) places in the patches."""
+        """Cut a piece from each patch at the window's scale. `centres` is (n, 2), in the patches' coordinates."""
         layout = self.pyramid.layout
         corners = (self._corners + centres) * layout.scales[self._level] - (width / 2, height / 2)
         x, y = np.rint(corners).astype(np.int64).clip(0, layout.rasters[self._level, 2:] - (width, height)).T

@@ -1,4 +1,4 @@
-"""Choosing what to train on: objects, and background that fools a detector."""
+"""Choosing what to train on: the objects, and hard negatives (background that a detector mistakes for an object)."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -18,13 +18,13 @@ _MAX_IGNORED_FRACTION = 0.5
 
 @dataclass(frozen=True)
 class Samples:
-    """Boxes in the images of a data set, as parallel arrays."""
+    """Boxes in the images of a data set, from which patches are cut. The fields are parallel arrays."""
 
     images: Ints  # (n,) index of the example
     boxes: Array  # (n, 4)
     keypoints: Array  # (n, k, 2), NaN where unknown
     weights: Array  # (n,) relative chance of being drawn
-    rolls: Array  # (n,) clockwise radians that cutting undoes
+    rolls: Array  # (n,) clockwise radians; the patch is rotated back by this
 
     @classmethod
     def upright(cls, images: Array, boxes: Array, weights: Array, keypoints: Array | None = None) -> Self:
@@ -44,7 +44,7 @@ class Samples:
         return type(self)(*(array[index] for array in vars(self).values()))
 
     def distinct(self) -> int:
-        """How many objects there are, however often each is listed."""
+        """The number of different boxes, not counting repeats."""
         return len(np.unique(np.column_stack([self.images, self.boxes]), axis=0))
 
     def draw(self, count: int, rng: np.random.Generator) -> Self:
@@ -52,7 +52,10 @@ class Samples:
 
 
 def draw_by_weight(weights: Array, count: int, phase: float) -> Ints:
-    """`count` sorted indices in proportion to the weights, with as few repeats as that allows. `phase` is 0 to 1."""
+    """Draw `count` sorted indices in proportion to the weights, by systematic resampling.
+
+    That repeats as few indices as the weights allow. `phase` is a random number from 0 to 1.
+    """
     cumulative = np.cumsum(weights, dtype=float)
     return cumulative.searchsorted((np.arange(count) + phase) / count * cumulative[-1:].sum())
 
@@ -68,13 +71,14 @@ def objects_of(examples: Sequence[Example]) -> Samples:
 
 
 def is_background(boxes: Array, example: Example) -> Mask:
+    """Which boxes overlap no object much, and lie mostly outside the ignored regions."""
     clear = ious(boxes, example.boxes).max(1, initial=0) < _MAX_BACKGROUND_IOU
     in_ignored = intersections(boxes, example.boxes[example.ignored]).max(1, initial=0)
     return clear & (in_ignored < _MAX_IGNORED_FRACTION * sizes(boxes).prod(1))
 
 
 def random_windows(pyramid: Pyramid, window_fraction: float, rng: np.random.Generator) -> Candidates:
-    """About `window_fraction` of the windows in the scanned levels, with scores of zero."""
+    """About `window_fraction` of the windows in the scanned levels, at random and with scores of zero."""
     window = pyramid.layout.window
     scales = pyramid.layout.scales[pyramid.layout.scanned]
     scales = np.repeat(scales, rng.poisson(window_fraction * pyramid.width * pyramid.height * scales**2))[:, None]
@@ -85,19 +89,23 @@ def random_windows(pyramid: Pyramid, window_fraction: float, rng: np.random.Gene
 
 @dataclass(frozen=True)
 class Pyramids:
-    """How one round sees a data set. Mining and cutting share it, so a window is cut as it was scanned."""
+    """Makes the pyramids of a data set for one round of bootstrapping.
+
+    Mining and cutting use the same ones, so that a patch is cut from the levels in which it was found.
+    """
 
     examples: Sequence[Example]
     window: Window
     min_size: float
-    turns: Ints  # Quarter turns of each image, for background; objects are always cut upright.
+    turns: Ints  # The quarter turns of each image when it is used as background.
 
     @classmethod
     def plain(cls, examples: Sequence[Example], window: Window) -> Self:
-        """Upright, and from the images' own scale down."""
+        """Pyramids of the upright images, which start at about the images' own scale."""
         return cls(examples, window, window.box_height, np.zeros(len(examples), np.int64))
 
     def open(self, index: int, *, turned: bool) -> tuple[Example, Pyramid]:
+        """An example and its pyramid. With `turned`, the image is rotated by its `turns` for use as background."""
         example = self.examples[index]
         if turned and self.turns[index]:
             example = example.as_turned_background(self.turns[index])
@@ -111,9 +119,9 @@ def mine(
     limit: int,
     rng: np.random.Generator,
 ) -> Samples:
-    """At most `limit` background windows among the suspects, drawn in proportion to exp(score).
+    """Draw up to `limit` background boxes from the images' hard negatives, in proportion to exp(score).
 
-    Memory is bounded by the limit, however many images there are and however many suspects.
+    The memory used depends only on `limit`, and not on the number of images or of hard negatives.
     """
     found, keys, lowest_key = [np.empty((0, 1 + POINTS))], [np.empty(0)], -np.inf
     held = 0
@@ -127,7 +135,7 @@ def mine(
     for index in images:
         example, pyramid = pyramids.open(index, turned=True)
         candidates = hard_negatives(pyramid)
-        # The largest of the scores plus Gumbel noise are a weighted sample without replacement.
+        # Adding Gumbel noise to the scores and keeping the largest gives a weighted sample without replacement.
         key = candidates.scores + rng.gumbel(size=len(candidates))
         chosen = np.flatnonzero(key > lowest_key)
         chosen = chosen[is_background(candidates.boxes[chosen], example)]

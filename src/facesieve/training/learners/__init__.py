@@ -1,4 +1,4 @@
-"""Classifiers with the conventions of scikit-learn. Each fits a frozen `scorer_`."""
+"""Classifiers that follow scikit-learn's conventions. After `fit`, each has a `scorer_` that a detector can run."""
 
 from facesieve.training.learners.base import Classifier
 from facesieve.training.learners.ensembles import AdaBoost, Bagging, rowley_regions

@@ -1,4 +1,4 @@
-"""What every learner shares."""
+"""The base class of the classifiers."""
 
 from typing import Any, Self
 
@@ -13,7 +13,7 @@ from facesieve.errors import DataError
 
 
 class Classifier(ClassifierMixin, BaseEstimator):
-    """A classifier of two classes. The later one in sorted order is the object."""
+    """A binary classifier. The label that sorts last is the object."""
 
     scorer_: Scorer
 
@@ -30,7 +30,7 @@ class Classifier(ClassifierMixin, BaseEstimator):
         return self
 
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
-        """`fit` without its checks, for inner loops. A weight of 1 is one ordinary sample."""
+        """Train without the input checks of `fit`, for inner loops. An ordinary sample has a weight of 1."""
         raise NotImplementedError
 
     def decision_function(self, X: Any) -> Floats:

@@ -1,4 +1,4 @@
-"""Bagging and AdaBoost over any learner, on all inputs or as a selection among regions of them."""
+"""Bagging and AdaBoost over any learner. Each member sees either all inputs or one selected region of them."""
 
 from collections.abc import Sequence
 
@@ -21,7 +21,7 @@ def rowley_regions(width: int = 20, height: int = 20) -> list[Array]:
 
 
 class Selection:
-    """Hands out members one by one. With regions, each member takes the best of those not yet used."""
+    """Trains the members of an ensemble one by one. With regions, each member gets the best unused one."""
 
     def __init__(self, estimator: Classifier, regions: Sequence[Array] | None, seed: int | None = 0) -> None:
         self._estimator = clone(estimator)
@@ -37,7 +37,10 @@ class Selection:
         return vars(self) | {"_source": None, "_views": {}}
 
     def next(self, features: Floats, is_object: Mask, weights: Array) -> tuple[Scorer, Mask]:
-        """The member with the least weighted error, and the samples that it gets wrong."""
+        """Train the next member, and return it with a mask of the samples that it gets wrong.
+
+        With regions, one is trained on each unused region, and the one with the lowest weighted error is returned.
+        """
         if "random_state" in self._estimator.get_params():
             self._estimator.set_params(random_state=int(self._rng.integers(1 << 31)))
 
@@ -62,23 +65,24 @@ class _Ensemble(Classifier):
 
 
 class Bagging(_Ensemble):
-    """A unity vote of up to `size` members, each trained on a resampling of the set (Breiman 1996)."""
+    """An equal vote of up to `size` members, each trained on a bootstrap sample of the data (Breiman 1996)."""
 
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
         rng = np.random.default_rng(self.random_state)
         selection, members = Selection(self.estimator, self.regions, self.random_state), list[Scorer]()
         while selection and len(members) < self.size:
             counts = np.zeros(len(weights))
-            for side in (is_object, ~is_object):  # Class by class, so that no member misses one.
+            for side in (is_object, ~is_object):  # Sample each class separately, so that every member sees both.
                 counts[side] = rng.multinomial(side.sum(), np.full(side.sum(), 1 / side.sum()))
             members.append(selection.next(features, is_object, weights * counts)[0])
         return Vote(tuple(members), np.ones(len(members), np.float32))
 
 
 class AdaBoost(_Ensemble):
-    """Discrete AdaBoost of up to `size` members (Freund and Schapire 1996).
+    """Discrete AdaBoost with up to `size` members (Freund and Schapire 1996).
 
-    It stops at a member that is no better than chance. A faultless one counts as half a sample wrong.
+    It stops at the first member that is no better than chance. A member without errors is treated as having half a
+    sample wrong, so that its weight stays finite.
     """
 
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:

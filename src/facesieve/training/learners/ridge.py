@@ -31,10 +31,10 @@ class Ridge(Classifier):
 
 
 class BandPass(Classifier):
-    """Explicit tuning functions, as Fasel and Movellan propose. Inputs lie in 0..1.
+    """Band-pass tuning functions, as Fasel and Movellan propose. Inputs must lie in 0..1.
 
-    Each input passes through a Gaussian at the objects' mean, `spread` of their deviations wide, and ridge
-    regression weighs the results.
+    Each input passes through a Gaussian that is centred on its mean over the objects, and is `spread` times its
+    standard deviation wide. Ridge regression then weighs the results.
     """
 
     def __init__(self, spread: float = 2.0, alpha: float = 1.0) -> None:

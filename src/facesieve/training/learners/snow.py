@@ -22,12 +22,15 @@ class WinnowRule(NamedTuple):
 
 
 class SNoW(Classifier):
-    """Two Winnow units, one a class, over one binary feature for each input and level. Inputs lie in 0..1.
+    """One Winnow unit for each class. Inputs must lie in 0..1.
 
-    A unit's activation is the mean of its active weights, which start at 1. If it is under 1 + `margin` on
-    the unit's own class they are multiplied by `promotion`; if over 1 - `margin` on the other, by
-    `demotion`. The score is the difference of the activations. Samples are shown in proportion to their
-    weights. With `average`, the model is the mean of those after each epoch of the later half.
+    Each input is quantised to one of `levels`, and a unit has a weight for each input and level, which starts at 1. A
+    unit's activation is the mean of the weights that a sample selects. For a sample of the unit's own class, those
+    weights are multiplied by `promotion` if the activation is under 1 + `margin`. For a sample of the other class, they
+    are multiplied by `demotion` if it is over 1 - `margin`.
+
+    The score is the object unit's activation minus the other's. Samples are shown in proportion to their weights. With
+    `average`, the model is the mean of the models after each epoch in the second half of training.
     """
 
     def __init__(
@@ -59,7 +62,7 @@ class SNoW(Classifier):
 
 @kernel
 def winnow(active: Array, is_object: Mask, order: Ints, rule: WinnowRule, units: Floats) -> None:
-    """Show the samples in `order` to `units`, (inputs, levels, 2), of which the second is the object's."""
+    """Update `units`, (inputs, levels, 2), with the samples in `order`. Unit 1 is the object's."""
     inputs = len(units)
     for n in order:
         levels = active[n]

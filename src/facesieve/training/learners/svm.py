@@ -10,21 +10,21 @@ from facesieve.errors import OptionError
 from facesieve.training.learners.base import Classifier
 
 _CHUNK = 3000
-_SLACK = 0.01  # How far inside the margin an unused sample may lie.
+_SLACK = 0.01  # A sample outside the working set is a violator if it is further inside the margin than this.
 _NEAR = 1.15  # Samples with a margin under this stay in the working set.
-_TOLERATED_VIOLATORS = 0.02  # For each support vector, how many may lie further in.
+_TOLERATED_VIOLATORS = 0.02  # Training stops when there are this few violators for each support vector.
 _MAX_CHUNKS = 40
 
 
 class SVM(Classifier):
     """An SVM with the kernel x.y, (1 + x.y)^2, (1 + x.y)^3 or exp(-|x - y|^2 / width).
 
-    It trains by chunking (Osuna 1998): solve a working set, add the samples that violate the margin, and
-    repeat until almost none do. That takes far less time and memory than the whole set at once.
+    It trains by chunking (Osuna 1998): solve a working set, add the samples that violate the margin, and repeat until
+    almost none do. That takes far less time and memory than solving the whole set at once.
 
-    Features are measured from `origin`. For features in 0..1, an origin near their mean gives a polynomial
-    kernel's higher terms more say, and the solver a better conditioned problem. With
-    `warm_start`, the first working set is what lies near the margin of the last fit.
+    `origin` is subtracted from every feature. For features in 0..1, an origin near their mean gives more weight to a
+    polynomial kernel's higher terms, and makes the problem better conditioned. With `warm_start`, the first working set
+    is the samples near the margin of the previous fit.
 
     Attributes:
         support_: The indices of the support vectors.

@@ -1,4 +1,4 @@
-"""The recipe of `face-components`: five parts trained on turned faces, with their positions, behind a sieve."""
+"""The recipe of `face-components`: a sieve, then five parts and their positions, trained on rotated faces."""
 
 from dataclasses import replace
 from pathlib import Path

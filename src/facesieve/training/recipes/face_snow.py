@@ -1,4 +1,4 @@
-"""The recipe of `face-snow`: bootstrapped SNoW on normalised pixels and local patterns, behind a sieve."""
+"""The recipe of `face-snow`: a sieve, then bootstrapped SNoW on normalised pixels and local patterns."""
 
 from dataclasses import replace
 from pathlib import Path

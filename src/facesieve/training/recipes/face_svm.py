@@ -1,4 +1,4 @@
-"""The recipe of `face-svm`: the whole-face SVM of Heisele et al., chapter 6, behind a sieve."""
+"""The recipe of `face-svm`: a sieve, then the whole-face SVM of Heisele et al., chapter 6."""
 
 from dataclasses import replace
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""What the recipes of the papers' face detectors share: aligned frontal faces, and a sieve for them."""
+"""The common parts of the recipes for the papers' face detectors: aligned frontal faces, and a sieve for them."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -26,10 +26,10 @@ SCALE_STEP = 12 ** (1 / 13)
 WINDOW = Window(19, 19, box_width=20, box_height=26, scale_step=SCALE_STEP)
 
 FRONTAL = 0.05
-"""The largest error, in box heights, at which five landmarks still fit a frontal face."""
+"""A face counts as frontal if its five landmarks fit the mean shape to within this many box heights."""
 
 SIEVE_THRESHOLDS = -6.0, -10.0, -13.0
-"""For each effort. They are lenient: the sieve is there to save time, and the next stage decides."""
+"""One for each effort. They are low, because the sieve is only there to save time: the next stage decides."""
 
 MINING_THRESHOLD = SIEVE_THRESHOLDS[1]
 """The sieve's threshold while the next stage is mining hard negatives."""

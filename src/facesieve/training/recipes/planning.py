@@ -1,4 +1,4 @@
-"""Choosing windows and augmentation from the labelled boxes, so that there is no setting to guess."""
+"""Choosing the windows and the augmentation from the labelled boxes, so that the user need not set them."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -16,9 +16,9 @@ from facesieve.scan.pyramid import Window
 from facesieve.training.data.sampling import Samples
 from facesieve.training.patches import Jitter, cut_windows
 
-_BOX_SIDE = 17  # Of a square box in the window, in pixels.
-_CONTEXT = 0.18  # Box sides around the box that the window takes in, where the images have them.
-_MAX_ASPECT_RANGE = 2.4  # The widest over the narrowest that one window copes with.
+_BOX_SIDE = 17  # The side of a square object's box in the window, in pixels.
+_CONTEXT = 0.18  # The window extends this fraction of a box side past the box, unless the images are tight crops.
+_MAX_ASPECT_RANGE = 2.4  # The largest ratio between aspect ratios that one window can handle.
 _MAX_SHAPES = 3
 
 
@@ -28,8 +28,8 @@ class Plan:
 
     window: Window
     min_size: float
-    jitter: Jitter  # Only `mirror` and `reflect`; a recipe adds its own amounts.
-    any_angle: bool  # The objects have no upright.
+    jitter: Jitter  # Only `mirror` and `reflect` are set. Each recipe adds its own amounts of jitter.
+    any_angle: bool  # The objects look the same at any angle, as cells do.
 
     def describe(self) -> str:
         changes = ["mirrored"] * (self.jitter.mirror is not None) + ["turned"] * self.any_angle
@@ -38,7 +38,7 @@ class Plan:
 
 
 def split_by_shape(objects: Samples) -> list[Mask]:
-    """Groups of similar aspect ratio. Most data sets are one group; stray boxes do not make another."""
+    """Group the objects by aspect ratio, with k-means. Most data sets are one group, and a few outliers add none."""
     aspects = np.log(np.divide(*sizes(objects.boxes).T))
     groups = np.zeros(len(aspects), int)
     for count in range(2, _MAX_SHAPES + 1):
@@ -56,25 +56,26 @@ def split_by_shape(objects: Samples) -> list[Mask]:
 
 
 def plan(examples: Sequence[Example], objects: Samples, mirror: bool | None, rng: np.random.Generator) -> Plan:
-    """The examples carry their `width` and `height` as tags."""
+    """Plan the training for one group of objects. The examples must have their true `width` and `height`."""
     extents = sizes(objects.boxes)
     aspect = float(np.median(extents[:, 0] / extents[:, 1]).clip(1 / 12, 12))
     box = _BOX_SIDE * np.array([aspect**0.5, aspect**-0.5])
     box *= max(11 / box.min(), 1)
     image_sizes = np.array([(e.width, e.height) for e in examples])[objects.images]
     margins = np.hstack([objects.boxes[:, :2], image_sizes - objects.boxes[:, 2:]])
-    # A scene's objects touch an edge now and then. A crop's object is near all four.
+    # In a scene, an object is near one edge now and then. In a crop, it is near all four.
     are_crops = bool((margins.max(1) < _CONTEXT * extents.max(1)).mean() > 0.25)
     width, height = (CELL * np.rint((box + 2 * _CONTEXT * _BOX_SIDE * (not are_crops)) / CELL)).astype(int).tolist()
     window = Window(width, height, *box.round(2).tolist())
 
-    framed = replace(objects, boxes=with_aspect(objects.boxes, aspect))
-    heights = sizes(framed.boxes)[:, 1]
-    # Half the usual size, unless that is too small to see or too slow to search; and the smallest shown.
+    reshaped = replace(objects, boxes=with_aspect(objects.boxes, aspect))
+    heights = sizes(reshaped.boxes)[:, 1]
+    # Search from half the median height, but avoid enlarging the image, which is slow. In any case include nearly all
+    # of the labelled objects.
     min_size = min(max(np.median(heights) / 2, window.box_height * 1.1), 0.95 * np.quantile(heights, 0.02))
     min_size = round(max(float(min_size), window.box_height / 2.5, SMALLEST_SIZE))
 
-    sample = framed[np.sort(rng.permutation(len(framed))[:300])]
+    sample = reshaped[np.sort(rng.permutation(len(reshaped))[:300])]
     patches = cut_windows(examples, sample, Window(32, 32, 32, 32 / max(aspect, 1)), Jitter(reflect=True), rng)
     if mirror is None:
         mirror = _looks_alike(patches, patches[:, :, ::-1], 0.2)
@@ -84,7 +85,11 @@ def plan(examples: Sequence[Example], objects: Samples, mirror: bool | None, rng
 
 
 def _looks_alike(patches: Bytes, changed: Bytes, limit: float) -> bool:
-    """Whether changed objects could pass for the originals: little of the change is the same for all."""
+    """Whether the changed patches could pass for originals.
+
+    They could if the change does not move all their features in the same direction. `limit` is the largest fraction of
+    the squared change that may be common to all patches.
+    """
     features = OrientedGradients(4, 4, 8)
     differences = features.transform(patches) - features.transform(changed)
     common = (differences.mean(0) ** 2).sum() / max((differences**2).sum(1).mean(), 1e-9)
@@ -92,7 +97,7 @@ def _looks_alike(patches: Bytes, changed: Bytes, limit: float) -> bool:
 
 
 def _mirrored_order(objects: Samples) -> tuple[int, ...]:
-    """Which keypoint each becomes in a mirror: the one whose usual place is nearest."""
+    """For each keypoint, the one that it becomes in a mirror image, matched by their mean positions."""
     positions: Array = (objects.keypoints - centres(objects.boxes)[:, None]) / sizes(objects.boxes)[:, None]
     usual = np.nan_to_num(positions).sum(0) / np.maximum((~np.isnan(positions)).sum(0), 1)
     distances = ((usual[:, None] - usual * (-1, 1)) ** 2).sum(2)

@@ -1,1 +1,1 @@
-"""A learner for each kind of stage, and the bootstrapping loop that they share."""
+"""Learners of the sieve, the template and the verifier, for the loop in `training.bootstrap`."""

@@ -16,20 +16,20 @@ from facesieve.training.patches import Patches, PatchFormat
 
 _CELL_A, _CELL_B, _MARGIN = range(3)  # The columns of a table of tests. A cell is an index into the flat channels.
 _MARGINS = np.array([0, 0, 1, 2, 3, 5, 8, 12, 18, 26, 40])
-_CAPPED_FRACTION = 0.3  # This share of the objects has its weight capped: some labels are hopeless.
-_EXIT_LOSS = 0.03  # The share of passing windows that an early exit may lose; an object has several.
+_CAPPED_FRACTION = 0.3  # This fraction of the objects, the hardest, has its weight capped, since some labels are wrong.
+_EXIT_LOSS = 0.03  # The fraction of passing windows that an early exit may reject. Each object has several.
 
 
 @dataclass
 class SieveLearner:
-    """`sizes` is the number of tables after each round of bootstrapping."""
+    """Trains a `Sieve`. `sizes` has its number of weak learners after each round of bootstrapping."""
 
     window: Window
     sizes: tuple[int, ...]
     context: int = 0
     trials: int = 1000  # Comparisons tried at a time.
-    sample_size: int = 49_152  # Patches of each class that they are tried on; a multiple of 64.
-    smoothing: float = 2e-4  # Added to the weight in each entry of a table; more keeps few objects from overfitting.
+    sample_size: int = 49_152  # The patches of each class that they are tried on. It must be a multiple of 64.
+    smoothing: float = 2e-4  # Added to both classes' weights in each table entry. More of it reduces overfitting.
     mines_all_windows: bool = False  # Mine among all windows, and not only those that score like objects.
     sieve: Sieve | None = field(default=None, init=False)
     lenient_threshold: float = field(default=0.0, init=False)  # A threshold that nearly all objects pass.
@@ -46,7 +46,7 @@ class SieveLearner:
             return random_windows(pyramid, 0.01, rng)
         if (
             self.mines_all_windows or self.lenient_threshold > 0
-        ):  # Where the classes are apart, little background would pass.
+        ):  # Once the classes are well separated, too little background would pass the threshold.
             return self.sieve.without_exits().run(pyramid, None, -1e6)
         return self.sieve.run(pyramid, None, self.lenient_threshold)
 
@@ -55,14 +55,18 @@ class SieveLearner:
         columns = [_transpose(cells, np.arange(len(cells))) for cells in rows]
         trace = [table[_codes(columns[0], tests)] for tests, table in zip(self._tests, self._tables, strict=True)]
         object_scores = sum((step / UNIT for step in trace), np.zeros(len(rows[0])))
-        # Mining drew the background in proportion to its weight, so it starts out level.
+        # Mining already drew the background in proportion to its boosting weight, so all of it starts with equal
+        # weight.
         background_scores = np.zeros(len(rows[1]))
         while len(self._tables) < self.sizes[progress[0]]:
+            # 1. Weigh the patches, and choose the next learner's tests on a sample drawn by those weights.
             capped = 1 / (1 + np.exp(object_scores - np.quantile(object_scores, _CAPPED_FRACTION)))
             weights = [w / w.sum() for w in (capped, np.exp(background_scores))]
             phase = rng.random()
             drawn = [draw_by_weight(w, self.sample_size, phase) for w in weights]
             tests = self._search(_transpose(rows[0], drawn[0]), _transpose(rows[1], drawn[1]), rng)
+
+            # 2. Each entry of its table is half the log ratio of the two classes' weights with that code.
             codes = [_codes(cells, tests) for cells in columns]
             masses = [np.bincount(c, w, 1 << TESTS) + self.smoothing for c, w in zip(codes, weights, strict=True)]
             table = np.rint((UNIT / 2 * np.log(masses[0] / masses[1])).clip(-127, 127)).astype(np.int8)
@@ -77,7 +81,7 @@ class SieveLearner:
         )
 
     def _search(self, objects: Bytes, background: Bytes, rng: np.random.Generator) -> Ints:
-        """Four comparisons, each the best found given the others: at random first, then nearby."""
+        """Choose four tests, each the best found given the other three. Random trials are refined by small changes."""
         tests = self._random_tests(TESTS, rng)
         for step in range(2 * TESTS):
             slot = step % TESTS
@@ -110,7 +114,10 @@ class SieveLearner:
         return np.column_stack([*(np.ravel_multi_index(tuple(c.T), self._shape) for c in (a, b)), margins])
 
     def _freeze(self, running: Array) -> Sieve:
-        """`running` is each object's score after each group. The exits are linear in the threshold."""
+        """Make the sieve. `running` is each object's score after each group, from which the early exits are set.
+
+        The exit scores are measured at two thresholds, and are a straight line through those.
+        """
         thresholds = np.quantile(running[-1], [0.02, 0.15])
         low, high = (np.quantile(running[:, running[-1] >= t], _EXIT_LOSS, axis=1) for t in thresholds)
         exit_slopes = (high - low) / max(np.ptp(thresholds), 1e-6)
@@ -130,7 +137,7 @@ class SieveLearner:
 
 @kernel
 def _transpose(rows: Bytes, chosen: Ints) -> Bytes:
-    """`rows[chosen].T`, contiguous, so that one cell of many patches fills a vector."""
+    """`rows[chosen].T` as a contiguous array, so that a vector holds the same cell of many patches."""
     out = np.empty((rows.shape[1], len(chosen)), np.uint8)
     for start in range(0, len(chosen), LANES):
         block = chosen[start : start + LANES]
@@ -143,6 +150,7 @@ def _transpose(rows: Bytes, chosen: Ints) -> Bytes:
 
 @kernel
 def _codes(cells: Bytes, tests: Ints) -> Bytes:
+    """The table index of each patch: bit i is the result of test i. `cells` is (cells, patches)."""
     codes = np.zeros(cells.shape[1], np.uint8)
     for bit in range(len(tests)):
         a, b, margin = cells[tests[bit, _CELL_A]], cells[tests[bit, _CELL_B]], tests[bit, _MARGIN]
@@ -152,7 +160,7 @@ def _codes(cells: Bytes, tests: Ints) -> Bytes:
 
 
 def _members(cells: Bytes, tests: Ints) -> Array:
-    """A bit set of the patches with each code of `tests`, (codes, patches / 64)."""
+    """For each code of `tests`, a bit set of the patches that have it, as (codes, patches / 64)."""
     matches = _codes(cells, tests) == np.arange(1 << len(tests))[:, None]
     return np.packbits(matches, axis=1, bitorder="little").view(np.uint64)
 

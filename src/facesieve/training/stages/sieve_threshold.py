@@ -1,4 +1,4 @@
-"""Setting a sieve's thresholds: as high as its objects allow, and never so low that the next stage drowns."""
+"""Choosing a sieve's thresholds: low enough to pass its objects, but not so low as to flood the next stage."""
 
 import numpy as np
 
@@ -8,18 +8,19 @@ from facesieve.scan.pyramid import Pyramid
 from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.data.sampling import is_background
 
-# For each effort: the background to pass for each pixel of the pyramid, and how far to go from that
-# threshold toward the weakest objects' scores.
+# For each effort, the background candidates to allow for each pixel of the pyramid. This sets the lowest threshold.
 _CANDIDATES_PER_PIXEL = np.array([1e-4, 4e-4, 2e-3])
+# For each effort, how far to raise the threshold from there toward the weakest objects' scores, from 0 to 1.
 _STRICTNESS = np.array([0.8, 0.6, 0.0])
 _OBJECTS_FOR_HALF_TRUST = (
-    100  # A sieve flatters the objects that it was trained on, and the more so the fewer they are.
+    # Training objects score higher than new ones, above all when they are few. With this many, the raise is halved.
+    100
 )
 _MAX_IMAGES = 100
 
 
 def sieve_thresholds(sieve: Sieve, training_set: TrainingSet, min_size: float) -> list[float]:
-    """One for each effort."""
+    """The sieve's threshold for each effort, measured on some of the training images."""
     minable = [index for index, example in enumerate(training_set.examples) if example.exhaustive]
     with_objects = np.unique(training_set.objects.images).tolist()
     minable, with_objects = (group[:: len(group) // _MAX_IMAGES + 1] for group in (minable, with_objects))

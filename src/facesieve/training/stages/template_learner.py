@@ -1,4 +1,4 @@
-"""Training a linear verifier: an SVM for the score, and ridge regression for the box and the keypoints."""
+"""Training a template: a linear SVM for the score, and ridge regression for the box and the keypoints."""
 
 import warnings
 from dataclasses import dataclass, field
@@ -24,16 +24,19 @@ _MAX_BACKGROUND = 6000  # LIBLINEAR takes 24 bytes for each feature of each patc
 
 @dataclass
 class TemplateLearner:
-    """Learns to verify what `earlier_stages`, stages run at `thresholds`, lets through. It keeps its patches."""
+    """Trains a `Template` on the candidates that `earlier_stages` give at `thresholds`.
+
+    It keeps its patches from one round to the next.
+    """
 
     earlier_stages: tuple[Stage, ...]
     thresholds: tuple[float, ...]
     patch_format: PatchFormat
     features: Features
     thinning: MergeRule
-    max_candidates: int = 3000  # Candidates to look at in an image.
+    max_candidates: int = 3000  # The most to score in one image.
     C: float = 0.001
-    alpha: float = 0.02  # For each patch.
+    alpha: float = 0.02  # The ridge penalty, for each patch.
     template: Template | None = field(default=None, init=False)
 
     def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
@@ -71,7 +74,7 @@ class TemplateLearner:
         return f"{len(self._objects):,} objects, {len(self._background):,} negatives"
 
     def _fit_corrections(self, objects: Patches) -> Array:
-        """(features + 1, outputs): the weights, and then the offsets."""
+        """Regress the box and keypoint corrections, as (features + 1, outputs). The last row has the offsets."""
         targets = objects.targets(self.patch_format)[:, 1:]
         complete = ~np.isnan(targets).any(1)
         if complete.mean() < 0.5:

@@ -1,4 +1,4 @@
-"""Training a verifier with PyTorch, and freezing it to integers. Needs the `network` extra."""
+"""Training a verifier with PyTorch, and quantising it to integers. This needs the `network` extra."""
 
 import contextlib
 import dataclasses
@@ -28,7 +28,7 @@ with needing_extra("network"):
     from facesieve.training.networks.quantisation import quantise
 
 _BATCH = 256
-_EASY = 0.03  # The weight of background that the network already rejects, beside 1 for the hardest.
+_EASY = 0.03  # The sampling weight of background that the network already rejects. Hard negatives get more.
 _OFFSET_UNIT = 0.2  # Box heights in one unit of a raw output.
 _LOSS_WEIGHTS = 1.0, 1.5, 4.0  # Of the score, the box and the keypoints.
 _WEIGHT_DECAY = 0.05
@@ -71,7 +71,7 @@ class _Model(torch.nn.Module):
 
 @contextlib.contextmanager
 def _one_thread() -> Iterator[None]:
-    """The sums' order, and so the model, would otherwise depend on the number of cores."""
+    """Train on one thread, so that the order of the sums, and so the model, does not depend on the number of cores."""
     before = torch.get_num_threads()
     torch.set_num_threads(1)
     try:
@@ -82,9 +82,9 @@ def _one_thread() -> Iterator[None]:
 
 @dataclass
 class VerifierLearner:
-    """Learns to verify what `earlier_stages`, stages run at `thresholds`, lets through.
+    """Trains a `Verifier` on the candidates that `earlier_stages` give at `thresholds`.
 
-    `layers` has the channels, side and stride of each convolution; together they must leave one pixel.
+    Together, the `layers` must reduce a patch to one pixel.
     """
 
     earlier_stages: tuple[Stage, ...]
@@ -103,7 +103,7 @@ class VerifierLearner:
         if self.verifier is None:
             return Candidates.of(candidates.boxes, 0)
         scores = self.verifier.outputs(pyramid, candidates)[:, SCORE]
-        # Capped, because the very hardest are often objects that nobody boxed.
+        # The weight is capped, because the very hardest negatives are often real objects without a label.
         return Candidates.of(candidates.boxes, np.log(_EASY + expit(scores).clip(max=0.6)))
 
     @_one_thread()
@@ -152,7 +152,7 @@ class VerifierLearner:
         return targets
 
     def _freeze(self, crops: Bytes) -> Network:
-        """Fold each normalisation into its weights, and fit each channel's range on `crops` to 0..127."""
+        """Fold each batch normalisation into its weights, and quantise each channel's range on `crops` to 0..127."""
         model, layers = self._model.eval(), []
         unit, zero = np.array([1 / SPREAD]), MIDDLE
         with torch.no_grad():
