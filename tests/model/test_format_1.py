@@ -41,13 +41,14 @@ def test_an_old_model_is_saved_in_the_new_format_without_loss(name, photo, tmp_p
     np.testing.assert_array_equal(after.confidence, before.confidence)
 
 
-def test_no_kind_of_part_imports_a_package_from_an_extra(photo):
+def test_no_kind_of_stage_needs_an_extra(photo):
     code = (
-        "import sys, facesieve\n"
-        "for model in sys.argv[2:]: facesieve.load(model).detect(sys.argv[1], rotation='any')\n"
-        "print(*{'jinja2', 'joblib', 'matplotlib', 'sklearn', 'torch', 'yaml'} & set(sys.modules), end='')\n"
-        "print(*(name for name in sys.modules if name.startswith('facesieve.training')), end='')"
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys(['jinja2', 'joblib', 'matplotlib', 'scipy', 'sklearn', 'torch', 'yaml']))\n"
+        "import facesieve\n"
+        "for model in sys.argv[2:]: print(bool(facesieve.load(model).detect(sys.argv[1], threshold=0, rotation='any')))"
     )
-    blocked = "import sys; sys.modules['scipy'] = None\n"  # Numba imports SciPy if it can.
-    command = [sys.executable, "-c", blocked + code, photo, *FOLDER.glob("*.model")]
-    assert subprocess.run(command, capture_output=True, text=True, check=True).stdout == ""
+    result = subprocess.run(
+        [sys.executable, "-c", code, photo, *FOLDER.glob("*.model")], capture_output=True, text=True
+    )
+    assert result.stdout.split() == ["True"] * len(EXPECTED), result.stderr
