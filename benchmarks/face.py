@@ -82,7 +82,7 @@ def rotations(data, wider):
 
 
 def kinds_of(wider):
-    tags = [t for e in wider for t, ignored in zip(e.box_tags, e.ignored, strict=True) if not ignored]
+    tags = [box.attributes for e in wider for box, ignored in zip(e.box_info, e.ignored, strict=True) if not ignored]
     blur, hidden, posed = (np.array([t[key] for t in tags]) for key in ("blur", "occlusion", "atypical_pose"))
     return {
         "all": blur >= 0,

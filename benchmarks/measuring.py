@@ -14,6 +14,7 @@ from PIL import Image
 
 from facesieve.datasets.coco import read_coco
 from facesieve.datasets.example import Example
+from facesieve.datasets.faces import is_drawn
 from facesieve.images import read_pages
 
 
@@ -30,7 +31,7 @@ def decoded(examples: list[Example]) -> list[Example]:
 
 def read(folder: Path) -> list[Example]:
     """Decoded in advance, and without the images of drawn faces."""
-    return decoded([example for example in read_coco(folder) if not example.tags.get("drawn")])
+    return decoded([example for example in read_coco(folder) if not is_drawn(example)])
 
 
 def mosaic(examples: list[Example], size: tuple[int, int], number: int = 0) -> Image.Image:

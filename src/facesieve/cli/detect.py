@@ -120,8 +120,8 @@ def _read_ids(annotations: Path, label: str | None, detector: Detector) -> CocoI
     from facesieve.datasets import read_dataset
 
     examples = read_dataset(annotations, label, for_testing=True, likely_label=detector.label)
-    images = {os.path.realpath(str(e.image)): e.tags.get("id", Path(str(e.image)).stem) for e in examples}
-    categories = (tags["category_id"] for example in examples for tags in example.box_tags if "category_id" in tags)
+    images = {os.path.realpath(str(e.image)): e.result_id for e in examples}
+    categories = (box.category_id for example in examples for box in example.box_info if box.category_id is not None)
     return CocoIds(images, next(categories, 1))
 
 

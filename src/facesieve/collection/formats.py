@@ -147,7 +147,7 @@ class CocoIds:
     """A data set's id for each image, keyed by the image's real path, and its id for one class."""
 
     images: Mapping[str, int | str]
-    category: int
+    category: int | str
 
     def of_image(self, path: Path | None) -> int | str | None:
         return self.images.get(os.path.realpath(str(path)))

@@ -85,7 +85,7 @@ def _list_sources(data: Path) -> dict[str, list[Example]]:
         return [replace(Example.of(file), exhaustive=False) for file in sorted((data / folder).glob("**/*.jpg"))]
 
     def without_boxes(voc: Example) -> Example:
-        has_people = any(tags["label"] == "person" for tags in voc.box_tags)
+        has_people = any(box.label == "person" for box in voc.box_info)
         return replace(Example.of(voc.image), exhaustive=not has_people)
 
     voc = [without_boxes(_with_voc_boxes(file)) for file in sorted(data.glob("more/voc-*/**/*.jpg"))]
