@@ -12,10 +12,10 @@ from facesieve.datasets import Example
 from facesieve.datasets.fitting import fit_to_image
 from facesieve.evaluation import evaluate
 from facesieve.features.hog import OrientedGradients
-from facesieve.training.data.patches import Frame, Jitter, cut_patches
-from facesieve.training.data.sampling import Views, objects_of
+from facesieve.training import growth
+from facesieve.training.data.sampling import Pyramids, objects_of
+from facesieve.training.patches import Jitter, PatchFormat, cut_patches
 from facesieve.training.recipes.planning import plan
-from facesieve.training.stages import growth
 from tests.builders import smileys, texture
 
 
@@ -63,7 +63,7 @@ def test_from_arrays_to_a_file_that_finds_unseen_sizes(faces, rng, tmp_path):
 @pytest.mark.parametrize("recipe", ["default", "network", "svm", "svm-gaussian", "components", "snow", "fasel-16"])
 def test_each_recipe_trains_saves_and_detects(faces, recipe, rng, tmp_path):
     if recipe == "network":
-        pytest.importorskip("torch", reason="needs the train extra")
+        pytest.importorskip("torch", reason="needs the network extra")
     facesieve.train(faces[:8], recipe=recipe).save(tmp_path / "model")
     detector = facesieve.load(tmp_path / "model")
     summary = evaluate(detector, smileys(rng, 15))
@@ -98,7 +98,9 @@ def test_crops_are_cut_without_a_seam(rng):
     assert chosen.window.width <= chosen.window.box_width + 1
 
     def edges_outside(jitter):
-        patches = cut_patches(Views.plain(crops, chosen.window), objects_of(crops), Frame(56, 56, 40), jitter, rng)
+        patches = cut_patches(
+            Pyramids.plain(crops, chosen.window), objects_of(crops), PatchFormat(56, 56, 40), jitter, rng
+        )
         return np.abs(np.diff(patches.pixels[:, 8:48, :8].astype(int))).mean()
 
     assert edges_outside(Jitter()) == 0
@@ -146,12 +148,12 @@ def test_oriented_gradients_match_their_formula(rng):
     cells = np.einsum("ry,cx,yxb->rcb", rows, columns, votes)
     totals = np.pad(cells.sum(2), 1, mode="edge")
     around = sum(totals[y : y + 3, x : x + 4] for y in range(3) for x in range(3))
-    shares = np.dstack([cells, cells[..., :8] + cells[..., 8:]]) * 27 / (around[..., None] + 27 * 36)
+    normalised = np.dstack([cells, cells[..., :8] + cells[..., 8:]]) * 27 / (around[..., None] + 27 * 36)
     extras = (
         (np.sqrt(cells.sum(2)) / 30).clip(max=1),
         ((patch.reshape(3, 6, 4, 6).mean((1, 3)) - patch.mean()) / 64).clip(-0.8, 0.8),
     )
-    expected = np.dstack([np.sqrt(shares.clip(max=0.6)), *extras])
+    expected = np.dstack([np.sqrt(normalised.clip(max=0.6)), *extras])
     np.testing.assert_allclose(OrientedGradients(4, 3, 6).transform(patch[None])[0], expected.ravel(), atol=0.02)
 
 

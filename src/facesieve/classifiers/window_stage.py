@@ -14,24 +14,27 @@ _WINDOWS_PER_TASK = 2000
 
 
 class GridStage(Stage):
+    """A stage that scores windows where they lie in the pyramid, without cropping or rotating them."""
+
     step: int  # As the first stage: pixels from one window to the next.
-    reach: int  # As a later one: pixels around each candidate to search.
+    search_radius: int  # As a later stage: the pixels to search around each candidate.
 
     def check(self) -> None:
         self.require_number("step", 1, 16, whole=True)
-        self.require_number("reach", 0, 4, whole=True)
+        self.require_number("search_radius", 0, 4, whole=True)
 
     def score(self, pyramid: Pyramid, addresses: Ints) -> tuple[Floats, Floats]:
-        """The score of each window, and its (n, k, 2) keypoints. The addresses are in order."""
+        """The score of each window, and its (n, k, 2) keypoints. The addresses must be sorted."""
         raise NotImplementedError
 
     def passing(self, pyramid: Pyramid, addresses: Ints, threshold: float) -> Candidates:
+        """The windows that score `threshold` or more, as candidates."""
         scores, keypoints = self.score(pyramid, addresses)
         passed = np.flatnonzero(scores >= threshold)
         return Candidates.of(boxes_of(pyramid.layout, addresses[passed]), scores[passed], keypoints[passed])
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        layout, share = pyramid.layout, pyramid.workers.share
+        layout, divide = pyramid.layout, pyramid.workers.divide
         if candidates is None:
             count = count_strips(layout, self.step)
 
@@ -39,13 +42,13 @@ class GridStage(Stage):
                 strips = (windows_in_strip(layout, self.step, index, count) for index in range(start, stop))
                 return Candidates.join([self.passing(pyramid, windows, threshold) for windows in strips])
 
-            return Candidates.join(share(scan, count))
-        near = windows_near(layout, candidates.boxes, self.reach)
+            return Candidates.join(divide(scan, count))
+        near = windows_near(layout, candidates.boxes, self.search_radius)
 
         def verify(start: int, stop: int) -> Candidates:
             return self.passing(pyramid, near[start:stop], threshold)
 
-        return Candidates.join(share(verify, len(near), _WINDOWS_PER_TASK))
+        return Candidates.join(divide(verify, len(near), _WINDOWS_PER_TASK))
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,7 +57,7 @@ class WindowStage(GridStage, kind="window-stage"):
 
     classifier: PatchClassifier
     step: int = 1
-    reach: int = 0
+    search_radius: int = 0
 
     def check(self) -> None:
         super().check()

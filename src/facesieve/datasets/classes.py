@@ -11,21 +11,27 @@ from facesieve.datasets.example import Example
 from facesieve.errors import OptionError
 
 
-def spelling(label: str) -> str:
-    """The same for "Sign", "sign" and "sign.". Single letters keep their case, which may be the very point."""
+def normalised_label(label: str) -> str:
+    """Normalise a class name, so that "Sign", "sign" and "sign." are equal.
+
+    A single letter keeps its case, since "a" and "A" may be different classes.
+    """
     label = unicodedata.normalize("NFKC", label).strip()
     return label.casefold().rstrip(".") if len(label) > 1 else label
 
 
 def choose_label(examples: Sequence[Example], label: str | None, likely: str | None) -> tuple[str, bool]:
-    """The class, and whether it is the only one. In data without classes, `label` names the objects."""
-    labels = [tags["label"] for example in examples for tags in example.box_tags if tags["label"]]
-    counts, names = Counter(map(spelling, labels)), {spelling(name): name for name in reversed(labels)}
-    if label is None and likely and spelling(likely) in counts:
+    """Choose the class, and return it with whether it is the only one.
+
+    `likely` is chosen if there is no `label` and it is a class. In data without classes, `label` names the objects.
+    """
+    labels = [box.label for example in examples for box in example.box_info if box.label]
+    counts, names = Counter(map(normalised_label, labels)), {normalised_label(name): name for name in reversed(labels)}
+    if label is None and likely and normalised_label(likely) in counts:
         label = likely
     if not counts:
         return label or "", True
-    if len(counts) == 1 if label is None else spelling(label) in counts:
+    if len(counts) == 1 if label is None else normalised_label(label) in counts:
         return label or labels[0], len(counts) == 1
     classes = ", ".join(f"{names[key]} ({count})" for key, count in counts.most_common())
     problem = "there are several classes" if label is None else f"there is no class {label!r}"
@@ -33,9 +39,10 @@ def choose_label(examples: Sequence[Example], label: str | None, likely: str | N
 
 
 def with_label(example: Example, label: str, is_only: bool) -> Example:
-    """Boxes of other classes become background. One without a class is the only class, or else ignored."""
-    labels = np.array([spelling(tags["label"]) for tags in example.box_tags], str)
-    marked = replace(
-        example, ignored=example.ignored | ((labels == "") & (not is_only)), tags={**example.tags, "label": label}
-    )
-    return marked.only((labels == "") | (labels == spelling(label)))
+    """Keep the boxes of one class, so that the others become background.
+
+    A box without a class counts as that class if it is the only one, and otherwise becomes an ignored region.
+    """
+    labels = np.array([normalised_label(box.label) for box in example.box_info], str)
+    marked = replace(example, ignored=example.ignored | ((labels == "") & (not is_only)), label=label)
+    return marked.only((labels == "") | (labels == normalised_label(label)))

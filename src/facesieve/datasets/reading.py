@@ -18,7 +18,7 @@ from facesieve.files import PathLike
 
 log = logging.getLogger("facesieve.datasets")
 
-_MOST_SKIPPED = 0.2
+_MAX_SKIPPED_PER_USABLE = 0.2
 
 
 @dataclass(frozen=True)
@@ -37,11 +37,11 @@ def read_dataset(
     for_testing: bool = False,
     likely_label: str | None = None,
 ) -> list[Example]:
-    """The images that annotation files or folders describe, with the boxes of one class.
+    """Read the images that annotation files or folders describe, with the boxes of one class.
 
-    Unusable boxes are skipped with a warning. So are a few unusable images, unless `for_testing`, where
-    leaving one out would change the figures. `likely_label` stands in for `label` if it is a class.
-    The examples are tagged to be matched by COCO's rule; see `facesieve.evaluation.match`.
+    Unusable boxes are skipped with a warning. A few unusable images are skipped too, except with `for_testing`, where
+    leaving one out would change the figures. If there is no `label`, `likely_label` is used if it is a class. The
+    examples are evaluated by COCO's matching rule; see `facesieve.evaluation.match`.
 
     Raises:
         DataError: A file cannot be understood, or many of its images are unusable.
@@ -62,10 +62,10 @@ def read_dataset(
             continue
         try:
             example = fit_to_image(with_label(listing.example, label, is_only))
-            usable.append(replace(example, tags={**example.tags, "matching": "coco"}))
+            usable.append(replace(example, matching="coco"))
         except FacesieveError as error:
             problems.append(f"{listing.file}: {error}")
-    if len(problems) > _MOST_SKIPPED * len(usable) * (not for_testing):
+    if len(problems) > _MAX_SKIPPED_PER_USABLE * len(usable) * (not for_testing):
         raise DataError(f"{problems[0]} ({len(problems)} of {len(problems) + len(usable)} images are unusable)")
     for problem in problems:
         log.warning("%s; skipped", problem)
@@ -91,9 +91,9 @@ def _read_path(path: Path, for_testing: bool) -> list[_Listing]:
         by_file = {path: read_file(path, for_testing=for_testing)}
     listings = [_Listing(file, example) for file, examples in by_file.items() for example in examples]
     references = {
-        index: Reference(listing.file, listing.example.tags["written"], "per_image" in listing.example.tags)
+        index: Reference(listing.file, written, listing.example.file_info.is_per_image)
         for index, listing in enumerate(listings)
-        if "written" in listing.example.tags
+        if (written := listing.example.file_info.written_path)
     }
     images = locate_images(list(references.values()))
     for index, reference in references.items():
@@ -106,9 +106,9 @@ def _read_path(path: Path, for_testing: bool) -> list[_Listing]:
 
 
 def _check_class_columns(listings: Sequence[_Listing], label: str) -> None:
-    """A table may have its classes under a heading that we do not know; then `label` would pick every box."""
+    """Refuse a label for a table whose classes may be under an unknown heading, since it would select every box."""
     for listing in listings:
-        if columns := listing.example.tags.get("possible_class_columns"):
+        if columns := listing.example.file_info.possible_class_columns:
             raise OptionError(
                 f"{listing.file}: there is no class {label!r}, since there is no class column; "
                 f"if it is one of {', '.join(map(repr, columns))}, rename that to 'class'"
@@ -116,7 +116,7 @@ def _check_class_columns(listings: Sequence[_Listing], label: str) -> None:
 
 
 def _joined(examples: Sequence[Example]) -> list[Example]:
-    """An image that is listed twice would have each listing's objects mined as the other's background."""
+    """Join the listings of each image. Otherwise one listing's objects would be background in the other."""
     by_image: dict[Path, Example] = {}
     for example in examples:
         first = by_image.setdefault(key := Path(str(example.image)).resolve(), example)

@@ -7,25 +7,25 @@ from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES
 from facesieve.scan.pyramid import Levels, level_for, raster_of
 from facesieve.scan.resample import Canvas, resample, resample_turned
-from facesieve.scan.stage import QUARTER, ROLL
+from facesieve.scan.stage import QUARTER, ROLL, X0, X1, Y0, Y1
 
 
 @kernel
 def crop_candidates(levels: Levels, table: Floats, width: int, height: int, box_height: float, crops: Bytes) -> None:
-    """Fill `crops` with a crop for each candidate, centred on it and showing it upright and `box_height` tall."""
+    """Fill `crops` with one crop for each candidate. The object is centred, upright and `box_height` pixels tall."""
     zero = min(height, 0)  # Not a literal, for which Numba would compile `resample` again.
     spare = np.empty(width * height + LANES, np.uint8)
     for i in range(len(table)):
-        scale = box_height / (table[i, 3] - table[i, 1])
+        scale = box_height / (table[i, Y1] - table[i, Y0])
         level = level_for(levels.scales, scale)
         source, level_scale = raster_of(levels, level), levels.scales[level]
         channels = source.format.channels
         crop = Canvas(crops, i * width * height * channels, width * channels, width)
-        x, y = (table[i, 0] + table[i, 2]) / 2 * level_scale, (table[i, 1] + table[i, 3]) / 2 * level_scale
+        x, y = (table[i, X0] + table[i, X1]) / 2 * level_scale, (table[i, Y0] + table[i, Y1]) / 2 * level_scale
         step, roll = level_scale / scale, table[i, ROLL]
         left, top = x - width / 2 * step, y - height / 2 * step
         quarters = int(np.rint(roll / QUARTER))
-        # A colour pyramid's levels lie too far apart for `resample`.
+        # `resample` is the faster sampler, but the levels of a colour pyramid are too far apart for it.
         if channels == 1 and not roll:
             resample(source, left, top, step, crop, zero, height)
         elif channels == 1 and width == height and abs(roll - quarters * QUARTER) < 1e-5:

@@ -9,9 +9,9 @@ from facesieve.arrays import Array, Bytes, Floats, Mask
 from facesieve.features.base import Features
 from facesieve.kernels.compiler import kernel
 
-_BINS = 2048  # Holds every residual: a fitted plane stays within a few times the range of its pixels.
+_BINS = 2048  # Enough for every residual, since a fitted plane stays within a few times the range of the pixels.
 _LOGISTIC_STEPS = 512  # Entries of the logistic table for each unit of its argument.
-_LOGISTIC_REACH = 16 * _LOGISTIC_STEPS
+_LOGISTIC_LIMIT = 16 * _LOGISTIC_STEPS
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,9 +38,10 @@ class _Masked(Features):
 
 @dataclass(frozen=True, eq=False)
 class EqualisedGray(_Masked, kind="equalised-gray"):
-    """The pixels in the mask, less their best-fit plane if `plane`, histogram-equalised (Sung 1996).
+    """The pixels inside the mask, histogram-equalised (Sung 1996).
 
-    A value is the share of the pixels that are darker, plus half the share that are equal.
+    With `plane`, the best-fitting plane of brightness is subtracted first, which removes smooth shading. A feature is
+    the fraction of the pixels that are darker, plus half the fraction that are equal.
     """
 
     plane: bool = True
@@ -52,9 +53,9 @@ class EqualisedGray(_Masked, kind="equalised-gray"):
     @functools.cached_property
     def _plane_fit(self) -> tuple[Array, Array]:
         """The pixels' coordinates, and the weights that give the plane's slopes in units of 2^-24."""
-        places = np.array(np.nonzero(self.mask), np.int32)
-        weights = np.linalg.pinv((places - places.mean(1, keepdims=True)).T) * (self.plane is True)
-        return np.ascontiguousarray(places), np.ascontiguousarray(np.rint(weights * 2**24), np.int32)
+        coordinates = np.array(np.nonzero(self.mask), np.int32)
+        weights = np.linalg.pinv((coordinates - coordinates.mean(1, keepdims=True)).T) * (self.plane is True)
+        return np.ascontiguousarray(coordinates), np.ascontiguousarray(np.rint(weights * 2**24), np.int32)
 
     def _transform(self, patches: Bytes) -> Array:
         out = np.empty((len(patches), self.size), np.float32)
@@ -88,21 +89,23 @@ class LogisticGray(_Masked, kind="logistic-gray"):
 
 @functools.cache
 def _logistic_table() -> Floats:
-    arguments = np.arange(-_LOGISTIC_REACH, _LOGISTIC_REACH + 1) / _LOGISTIC_STEPS
+    arguments = np.arange(-_LOGISTIC_LIMIT, _LOGISTIC_LIMIT + 1) / _LOGISTIC_STEPS
     return (1 / (1 + np.exp(-arguments))).astype(np.float32)
 
 
 @kernel
-def _equalise(patches: Bytes, inside: Array, places: Array, weights: Array, out: Floats) -> None:
+def _equalise(patches: Bytes, inside: Array, coordinates: Array, weights: Array, out: Floats) -> None:
     size = len(inside)
     values, counts = np.empty(size, np.int32), np.zeros(_BINS, np.int32)
-    shares = np.empty(_BINS, np.float32)
-    rows, columns, row_weights, column_weights = places[0], places[1], weights[0], weights[1]
-    half_share = np.float32(0.5 / size)
+    fractions = np.empty(_BINS, np.float32)
+    rows, columns, row_weights, column_weights = coordinates[0], coordinates[1], weights[0], weights[1]
+    half_fraction = np.float32(0.5 / size)
     for n in range(len(patches)):
         patch, features = patches[n], out[n]
         for i in range(size):
             values[i] = patch[inside[i]]
+
+        # 1. Fit the plane and subtract it, in fixed point with 12 fractional bits.
         down = across = 0
         for i in range(size):
             down += values[i] * row_weights[i]
@@ -114,16 +117,18 @@ def _equalise(patches: Bytes, inside: Array, places: Array, weights: Array, out:
             residual = np.int32(values[i] + (np.int32(middle - down * rows[i] - across * columns[i]) >> 12))
             values[i] = min(max(residual, np.int32(0)), np.int32(_BINS - 1))
             low, high = min(low, values[i]), max(high, values[i])
+
+        # 2. Map each value to its rank in the histogram.
         for i in range(size):
             counts[np.uint32(values[i])] += 1
         darker = 0
         for value in range(low, high + 1):
             equal = counts[np.uint32(value)]
-            shares[np.uint32(value)] = np.float32(2 * darker + equal) * half_share
+            fractions[np.uint32(value)] = np.float32(2 * darker + equal) * half_fraction
             counts[np.uint32(value)] = 0
             darker += equal
         for i in range(size):
-            features[i] = shares[np.uint32(values[i])]
+            features[i] = fractions[np.uint32(values[i])]
 
 
 @kernel
@@ -141,7 +146,7 @@ def _logistic(patches: Bytes, inside: Array, slope: float, table: Floats, out: F
         gain = np.float32(slope * size / np.sqrt(max(size * squares - total * total, 1)))
         mean = np.float32(total / size)
         for i in range(size):
-            step = (np.float32(values[i]) - mean) * gain + np.float32(_LOGISTIC_REACH + 0.5)
-            values[i] = min(max(step, np.float32(0)), np.float32(2 * _LOGISTIC_REACH))
+            step = (np.float32(values[i]) - mean) * gain + np.float32(_LOGISTIC_LIMIT + 0.5)
+            values[i] = min(max(step, np.float32(0)), np.float32(2 * _LOGISTIC_LIMIT))
         for i in range(size):
             features[inside[i]] = table[np.uint32(values[i])]

@@ -10,18 +10,18 @@ from facesieve.features.base import Features
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import load, maximum, minimum, multiply_add, square_root, store
 
-_BINS = 16  # Signed directions: one vector of floats.
+_BINS = 16  # Signed directions. They fill exactly one vector of floats.
 _PER_CELL = _BINS + _BINS // 2 + 2
-_LARGEST = 255  # Of a pixel, and so of a difference.
+_LARGEST = 255  # The largest pixel value, and so the largest difference between two.
 _CLIP = 0.6
 
 
 @dataclass(frozen=True, eq=False)
 class OrientedGradients(Features, kind="oriented-gradients"):
-    """For each cell: 16 signed directions, 8 unsigned ones, its amount of gradient, and its relative shade.
+    """For each cell: 16 signed directions, 8 unsigned ones, the total gradient, and the relative brightness.
 
-    Gradients are shared between neighbouring directions and cells. A cell's histogram is divided by the
-    gradient around it, clipped, and square-rooted.
+    Each gradient votes for the neighbouring directions and cells, with linear interpolation. A cell's histogram is
+    divided by the total gradient in the 3x3 cells around it, then clipped and square-rooted.
     """
 
     columns: int
@@ -50,7 +50,7 @@ class OrientedGradients(Features, kind="oriented-gradients"):
 
 @functools.cache
 def _tables() -> tuple[Bytes, Floats]:
-    """For each gradient, one of 256 directions; for each direction, its share of every bin."""
+    """Two lookup tables: from a gradient to one of 256 directions, and from a direction to its weight in each bin."""
     down, across = np.indices((2 * _LARGEST + 1,) * 2) - _LARGEST
     directions = np.rint(np.arctan2(down, across) / (2 * np.pi) * 256).astype(int) % 256
     apart = (np.arange(256)[:, None] * _BINS / 256 - np.arange(_BINS) + _BINS / 2) % _BINS - _BINS / 2
@@ -58,20 +58,20 @@ def _tables() -> tuple[Bytes, Floats]:
 
 
 @kernel
-def _describe(patches: Bytes, cell: int, directions: Bytes, shares: Floats, out: Floats) -> None:
-    # A border of cells takes what falls off the edge.
+def _describe(patches: Bytes, cell: int, directions: Bytes, bin_weights: Floats, out: Floats) -> None:
+    # An extra border of cells receives the votes that fall outside the patch.
     histograms = np.empty((out.shape[1] + 2, out.shape[2] + 2, _BINS), np.float32)
     for n in range(len(patches)):
-        _fill_histograms(patches[n], cell, directions, shares, histograms)
+        _fill_histograms(patches[n], cell, directions, bin_weights, histograms)
         _normalise(patches[n], cell, histograms, out[n])
 
 
 @kernel
-def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats, histograms: Floats) -> None:
+def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, bin_weights: Floats, histograms: Floats) -> None:
     (height, width), columns, half = patch.shape, histograms.shape[1] - 2, cell // 2
-    # Rows are padded by half a cell without gradient, so that each run between two cell centres is whole.
-    strengths, gradients = np.zeros(width + cell, np.float32), np.zeros(width + cell, np.uint32)
-    inner_strengths, inner_gradients = strengths[half:], gradients[half:]
+    # Pad each row with half a cell of zero gradient, so that it divides into whole runs between cell centres.
+    magnitudes, gradients = np.zeros(width + cell, np.float32), np.zeros(width + cell, np.uint32)
+    inner_magnitudes, inner_gradients = magnitudes[half:], gradients[half:]
     line = np.empty(width + 2, np.uint8)
     onward = (np.arange(cell, dtype=np.float32) + np.float32(0.5)) / np.float32(cell)
     histograms[:] = 0
@@ -83,7 +83,7 @@ def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats,
             line[x + 1] = here[x]
         for x in range(width):
             across, down = np.int32(line[x + 2]) - np.int32(line[x]), np.int32(below[x]) - np.int32(above[x])
-            inner_strengths[x] = np.sqrt(np.float32(np.int32(across * across + down * down)))
+            inner_magnitudes[x] = np.sqrt(np.float32(np.int32(across * across + down * down)))
             inner_gradients[x] = (down + _LARGEST) * (2 * _LARGEST + 1) + across + _LARGEST
         upper, downward = (y + half) // cell * (columns + 2), onward[(y + half) % cell]
         carried = zero
@@ -91,7 +91,7 @@ def _fill_histograms(patch: Bytes, cell: int, directions: Bytes, shares: Floats,
             whole = far = zero
             for step in range(cell):
                 at = np.uint64(column * cell + step)
-                vote = load(shares, _BINS * np.int64(directions[gradients[at]]), _BINS) * strengths[at]
+                vote = load(bin_weights, _BINS * np.int64(directions[gradients[at]]), _BINS) * magnitudes[at]
                 whole, far = whole + vote, multiply_add(far, vote, onward[step])
             total, carried = carried + whole - far, far
             first, second = (upper + column) * _BINS, (upper + columns + 2 + column) * _BINS
@@ -126,7 +126,7 @@ def _normalise(patch: Bytes, cell: int, histograms: Floats, out: Floats) -> None
             unsigned = maximum(load(histograms, source, 8) + load(histograms, source + 8, 8), 0)
             store(out, target, square_root(minimum(signed * gain, _CLIP)))
             store(out, target + _BINS, square_root(minimum(unsigned * gain, _CLIP)))
-            # Normalising hides contrast and shade, which for some objects are the best signs.
-            # They are bounded, or a glare brighter than anything in training could outvote the shape.
+            # Normalising removes contrast and brightness, which are the best cues for some objects, so add them back.
+            # Clip them, or a glare brighter than anything in training could outweigh the shape.
             out[row, column, _PER_CELL - 2] = min(0.2 * np.sqrt(max(here[column], 0)) / cell, 1)
             out[row, column, _PER_CELL - 1] = min(max((gray / (cell * cell) - mean) / 64, -0.8), 0.8)

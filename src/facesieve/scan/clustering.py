@@ -1,46 +1,67 @@
-"""The papers' merge rules, which trust a place only if several nearby windows fire."""
+"""The papers' merge rules. They accept a detection only if several nearby windows agree with it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from facesieve.arrays import Array, Floats, Ints
+from facesieve.arrays import Array, Floats
 from facesieve.kernels.compiler import kernel
-from facesieve.scan.merging import MergeRule, OverlapMerge, rows_within
+from facesieve.scan.merging import MergeRule, OverlapMerge, VerticalIndex, index_vertically, top_down_order
 from facesieve.scan.pyramid import Window
-from facesieve.scan.stage import SCORE, Candidates
+from facesieve.scan.stage import SCORE, X0, X1, Y0, Y1, Candidates
+
+
+class _Neighbourhood(NamedTuple):
+    """Which candidates count as neighbours; see `_NeighbourhoodMerge`."""
+
+    max_distance: float
+    scale_ratio: float
+    maxima_only: bool  # Reject a candidate that has a better neighbour.
+
+
+class _NeighbourTotals(NamedTuple):
+    """For each candidate, totals over its neighbours, itself included."""
+
+    best_scores: Floats  # (n, min_count) in falling order, and -inf where there are too few
+    box_sums: Array  # (n, 4)
+    counts: Array  # (n,)
 
 
 @dataclass(frozen=True, eq=False)
-class _Counting(MergeRule):
-    reach: float  # Neighbours' centres are within this many box heights, across and down,
-    scale_ratio: float  # and their sizes within this factor.
-    min_count: int  # The detections needed in a neighbourhood, its own included.
+class _NeighbourhoodMerge(MergeRule):
+    max_distance: float  # Between the centres of neighbours, in box heights, in x and in y.
+    scale_ratio: float  # The largest ratio between the heights of neighbours.
+    min_count: int  # The number of neighbours that a candidate needs, counting itself.
 
     def check(self) -> None:
-        self.require_number("reach", 1e-3, 4)
+        self.require_number("max_distance", 1e-3, 4)
         self.require_number("scale_ratio", 1, 16)
         self.require_number("min_count", 1, 100, whole=True)
 
-    def _survey(self, candidates: Candidates, *, maxima_only: bool) -> tuple[Candidates, Floats, Array]:
-        """Candidates with enough neighbours, the best scores among those, and their summed boxes and count."""
+    def _with_enough_neighbours(
+        self, candidates: Candidates, *, maxima_only: bool
+    ) -> tuple[Candidates, _NeighbourTotals]:
+        """The candidates that have `min_count` neighbours or more, best first, and the totals over those."""
         candidates = candidates[np.argsort(-candidates.scores, kind="stable")]
-        best = np.full((len(candidates), self.min_count), -np.inf, np.float32)
-        sums = np.zeros((len(candidates), 5))
-        top_down, nearby = rows_within(candidates.table, self.reach)
-        limits = float(self.reach), float(self.scale_ratio), maxima_only
-        _survey(candidates.table, top_down, nearby, *limits, best, sums)
-        enough = np.flatnonzero(np.isfinite(best[:, -1]))
-        return candidates[enough], best[enough], sums[enough]
+        totals = _NeighbourTotals(
+            best_scores=np.full((len(candidates), self.min_count), -np.inf, np.float32),
+            box_sums=np.zeros((len(candidates), 4)),
+            counts=np.zeros(len(candidates)),
+        )
+        neighbourhood = _Neighbourhood(float(self.max_distance), float(self.scale_ratio), maxima_only)
+        nearby = index_vertically(candidates.table, top_down_order(candidates.table), neighbourhood.max_distance)
+        _sum_neighbours(candidates.table, nearby, neighbourhood, totals)
+        kept = np.flatnonzero(np.isfinite(totals.best_scores[:, -1]))
+        return candidates[kept], _NeighbourTotals(*(array[kept] for array in totals))
 
 
 @dataclass(frozen=True, eq=False)
-class MaximumMerge(_Counting, kind="maximum-merge"):
-    """Heisele et al.: keep a detection that is the best of at least `min_count` in its neighbourhood.
+class MaximumMerge(_NeighbourhoodMerge, kind="maximum-merge"):
+    """Heisele et al.'s rule: keep a candidate that is the best of at least `min_count` in its neighbourhood.
 
-    Its score becomes the last of those `min_count`, which is the highest threshold that it survives. So
-    one scan gives the curve that a scan at every threshold would.
+    Its score becomes the lowest of the `min_count` best scores there, which is the highest threshold at which it would
+    survive. So a single scan gives the same curve as a scan at every threshold would.
     """
 
     @classmethod
@@ -49,18 +70,17 @@ class MaximumMerge(_Counting, kind="maximum-merge"):
         return cls(window.height / 2 / window.box_height, 2, min_count)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        kept, best, _ = self._survey(candidates, maxima_only=True)
-        return Candidates.of(kept.boxes, best[:, -1], kept.keypoints, kept.rolls)[
-            np.argsort(-best[:, -1], kind="stable")
-        ]
+        kept, totals = self._with_enough_neighbours(candidates, maxima_only=True)
+        scores = totals.best_scores[:, -1]
+        return Candidates.of(kept.boxes, scores, kept.keypoints, kept.rolls)[np.argsort(-scores, kind="stable")]
 
 
 @dataclass(frozen=True, eq=False)
-class ClusterMerge(_Counting, kind="cluster-merge"):
-    """Rowley et al.: the centroids of places with enough detections, less those that overlap a stronger one.
+class ClusterMerge(_NeighbourhoodMerge, kind="cluster-merge"):
+    """Rowley et al.'s rule: replace each cluster of candidates with its centroid, then suppress overlaps.
 
-    A place's strength is the mean of its `min_count` best scores, plus `count_weight` times the logarithm of
-    its number of detections. Votes need that term, because many places get all of them.
+    A cluster's score is the mean of its `min_count` best scores, plus `count_weight` times the logarithm of its size. A
+    voting classifier needs the second term to break ties, because many windows get every vote.
     """
 
     max_iou: float = 0.15
@@ -72,38 +92,33 @@ class ClusterMerge(_Counting, kind="cluster-merge"):
         self.require_number("count_weight", 0, 1000)
 
     def merge(self, candidates: Candidates) -> Candidates:
-        kept, best, sums = self._survey(candidates, maxima_only=False)
-        centroids = (sums[:, :4] / sums[:, 4:]).astype(np.float32)
-        strengths = best.mean(1) + (self.count_weight * np.log(sums[:, 4])).astype(np.float32)
-        return OverlapMerge(self.max_iou, 0.7).merge(Candidates.of(centroids, strengths, kept.keypoints, kept.rolls))
+        kept, totals = self._with_enough_neighbours(candidates, maxima_only=False)
+        centroids = (totals.box_sums / totals.counts[:, None]).astype(np.float32)
+        scores = totals.best_scores.mean(1) + (self.count_weight * np.log(totals.counts)).astype(np.float32)
+        clusters = Candidates.of(centroids, scores, kept.keypoints, kept.rolls)
+        return OverlapMerge(self.max_iou, max_inside=0.7).merge(clusters)
 
 
 @kernel
-def _survey(
-    boxes: Floats,
-    top_down: Ints,
-    nearby: Array,
-    reach: float,
-    scale_ratio: float,
-    maxima_only: bool,
-    best: Floats,
-    sums: Array,
+def _sum_neighbours(
+    table: Floats, nearby: VerticalIndex, neighbourhood: _Neighbourhood, totals: _NeighbourTotals
 ) -> None:
-    """`boxes` is a table of candidates, best first. Fills `best`, each row sorted, and `sums`: x0, y0, x1, y1, 1."""
-    for i in range(len(boxes)):
-        height = boxes[i, 3] - boxes[i, 1]
-        for position in range(nearby[0, i], nearby[1, i]):
-            j = top_down[position]
-            if abs(boxes[j, 0] + boxes[j, 2] - boxes[i, 0] - boxes[i, 2]) > 2 * reach * height:
+    """Fill in `totals` for a table of candidates that is sorted best first."""
+    best = totals.best_scores
+    for i in range(len(table)):
+        height = table[i, Y1] - table[i, Y0]
+        for position in range(nearby.starts[i], nearby.stops[i]):
+            j = nearby.top_down[position]
+            if abs(table[j, X0] + table[j, X1] - table[i, X0] - table[i, X1]) > 2 * neighbourhood.max_distance * height:
                 continue
-            if not 1 / scale_ratio <= (boxes[j, 3] - boxes[j, 1]) / height <= scale_ratio:
+            if not 1 / neighbourhood.scale_ratio <= (table[j, Y1] - table[j, Y0]) / height <= neighbourhood.scale_ratio:
                 continue
-            if maxima_only and j < i:
+            if neighbourhood.maxima_only and j < i:
                 best[i, -1] = -np.inf
                 break
-            score = boxes[j, SCORE]
-            for rank in range(best.shape[1]):
+            score = table[j, SCORE]
+            for rank in range(best.shape[1]):  # Insert it in order.
                 best[i, rank], score = max(best[i, rank], score), min(best[i, rank], score)
             for side in range(4):
-                sums[i, side] += boxes[j, side]
-            sums[i, 4] += 1
+                totals.box_sums[i, side] += table[j, side]
+            totals.counts[i] += 1

@@ -1,4 +1,4 @@
-"""ROC curves over windows, before any merging: the faces found against the share of background let through."""
+"""ROC curves of single windows, before any merging: the faces found against the fraction of background passed."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -23,8 +23,8 @@ Measure = Callable[[Pyramid, Ints], Mapping[str, Array]]
 @dataclass(frozen=True)
 class Curve:
     faces: Array  # Each face's score.
-    rates: Array  # False-positive rates, rising,
-    thresholds: Array  # and the scores that give them.
+    rates: Array  # False-positive rates, in rising order.
+    thresholds: Array  # The threshold that gives each rate.
     span: tuple[float, float]  # The rates that comparisons average over.
 
     @classmethod
@@ -33,18 +33,18 @@ class Curve:
         return cls(faces, ranks / len(background), np.sort(background)[-ranks], span)
 
     def found(self, rates: Array) -> Array:
-        """(faces, rates) of 0 or 100."""
+        """Whether each face is found at each false-positive rate, as (faces, rates) of 0 or 100."""
         return 100.0 * (self.faces[:, None] > np.interp(rates, self.rates, self.thresholds))
 
     def per_face(self) -> Array:
         return self.found(np.geomspace(*self.span, 20)).mean(1)
 
     def rate_at(self, detected: float, faces: Array) -> float:
-        """The false-positive rate at which this share of these scores passes."""
+        """The false-positive rate at the threshold that passes the fraction `detected` of the scores `faces`."""
         return float(np.interp(-np.quantile(faces, 1 - detected), -self.thresholds, self.rates))
 
     def gain_over(self, other: "Curve") -> Estimate:
-        """In points of detection rate."""
+        """The mean gain in detection rate over the span, in percentage points."""
         return Estimate.mean_of(self.per_face() - other.per_face())
 
 
@@ -66,29 +66,29 @@ def roc_items(title: str, curves: Mapping[str, Curve], **columns: Sequence[objec
     return [Plot(title, "false positives per window", "faces found, %", series, "log"), Table(title, heads, rows)]
 
 
-def face_scores(pyramid: Pyramid, example: Example, measure: Measure, reach: int) -> list[dict[str, float]]:
-    """For each face, the best score within `reach` pixels and one level of its box."""
+def face_scores(pyramid: Pyramid, example: Example, measure: Measure, radius: int) -> list[dict[str, float]]:
+    """For each face, the best score within `radius` pixels and one level of its box."""
     factors = pyramid.layout.window.scale_step ** np.arange(-1, 2)[:, None]
     found = []
     for box in example.boxes[~example.ignored][:, None]:
-        near = windows_near(pyramid.layout, from_centres(centres(box), sizes(box) * factors), reach)
+        near = windows_near(pyramid.layout, from_centres(centres(box), sizes(box) * factors), radius)
         found.append({name: float(scores.max(initial=-1e6)) for name, scores in measure(pyramid, near).items()})
     return found
 
 
 def scan_curves(
     examples: Sequence[Example],
-    open_pyramid: Callable[[Example], Pyramid],
+    pyramid_of: Callable[[Example], Pyramid],
     measure: Measure,
     step: int,
     strips: int = 1,
 ) -> dict[str, Curve]:
-    """The background is sampled: every `step` pixels, in a random one of each image's `strips`."""
+    """The curve of each classifier. The background is sampled every `step` pixels, in one of each image's `strips`."""
     rng, faces = np.random.default_rng(0), []
     background: list[Mapping[str, Array]] = []
     for example in with_progress(examples, "scanning"):
-        pyramid = open_pyramid(example)
-        faces += face_scores(pyramid, example, measure, reach=2)
+        pyramid = pyramid_of(example)
+        faces += face_scores(pyramid, example, measure, radius=2)
         windows = windows_in_strip(pyramid.layout, step, int(rng.integers(strips)), strips)
         pieces = np.array_split(windows, len(windows) // 100_000 + 1)
         clear = [piece[is_background(boxes_of(pyramid.layout, piece), example)] for piece in pieces]

@@ -16,7 +16,7 @@ from facesieve.evaluation.report import Claim, Plot, Section, Table, write_html
 from facesieve.files import REPORT, FileKind, check_output, write_file
 from facesieve.studies import fasel, heisele
 from facesieve.studies.claims import RULE
-from facesieve.studies.lab import Lab, remembered
+from facesieve.studies.lab import Lab, cached
 
 STUDIES = {"heisele": heisele.STUDY, "fasel": fasel.STUDY}
 
@@ -58,14 +58,14 @@ def _check_reports(output: Path, name: str, overwrite: bool) -> None:
         check_output(output / f"{name}.{suffix}", kind, overwrite=overwrite)
 
 
-@remembered
+@cached
 def _section(lab: Lab, study: str, name: str) -> Section:
     return STUDIES[study].experiments[name].run(lab)
 
 
 def _write_reports(lab: Lab, name: str) -> Path:
     study = STUDIES[name]
-    sections = {e: _section(lab, name, e) for e in study.experiments if lab.file_for(_section, name, e).exists()}
+    sections = {e: _section(lab, name, e) for e in study.experiments if lab.has_result(_section, name, e)}
     scale = " This is a quick run, on less data than the text states." * lab.quick
     introduction = f"{study.introduction} {RULE}{scale}"
     page = lab.output / f"{name}.html"

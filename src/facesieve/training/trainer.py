@@ -1,4 +1,7 @@
-"""Training a detector on a user's own objects: plan, validate on held-back images, then use them all."""
+"""Training a detector on a user's own objects.
+
+It plans the windows, trains and validates a model with some images held back, and then trains on all images.
+"""
 
 import logging
 import math
@@ -19,19 +22,20 @@ from facesieve.detector import Detector
 from facesieve.errors import DataError, OptionError
 from facesieve.evaluation.matching import match
 from facesieve.images import ImageLike, read_gray
+from facesieve.options import EFFORTS
 from facesieve.progress import Advance, steps
+from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.calibration import calibrate
-from facesieve.training.data.sampling import Places, objects_of
+from facesieve.training.data.sampling import Samples, objects_of
 from facesieve.training.recipes.custom import RECIPES, SIEVE_ROUNDS, Job, Recipe, train_sieve
 from facesieve.training.recipes.planning import Plan, plan, split_by_shape
-from facesieve.training.stages.bootstrap import Course
 from facesieve.training.stages.sieve_threshold import sieve_thresholds
 
 log = logging.getLogger("facesieve.training")
 
-_HELD_BACK, _MOST_HELD_BACK = 0.25, 150
-_DECODED_PIXELS = 400_000_000  # Up to this many stay in memory.
-_MINED_PIXELS = 250_000_000  # A round searches about this many.
+_HELD_BACK_FRACTION, _MAX_HELD_BACK_IMAGES = 0.25, 150
+_MAX_DECODED_PIXELS = 400_000_000  # A data set with no more pixels than this is decoded once and kept in memory.
+_MINED_PIXELS = 250_000_000  # Each round of bootstrapping searches about this many pixels at most.
 
 
 @dataclass(frozen=True)
@@ -73,7 +77,7 @@ def train(
     objects, rng = objects_of(examples), np.random.default_rng(seed)
     if not len(objects):
         raise DataError("there are no usable boxes to learn from")
-    if sum(_pixels(example) for example in examples) <= _DECODED_PIXELS:
+    if sum(_pixels(example) for example in examples) <= _MAX_DECODED_PIXELS:
         examples = [replace(example, image=example.gray()) for example in examples]
     groups = [objects[members] for members in split_by_shape(objects)]
     shapes = [(group, plan(examples, group, mirror, rng)) for group in groups]
@@ -91,7 +95,7 @@ def train(
             calibration = {name: getattr(trial, name) for name in ("confidence_slope", "confidence_offset")}
         detector = _fit(examples, np.ones_like(held), shapes, RECIPES[recipe], seed, advance)
     description = f"Trained by the recipe {recipe} on {len(objects):,} objects" + f"; {validation}" * bool(validation)
-    name = label or examples[0].tags.get("label") or "object"
+    name = label or examples[0].label or "object"
     return replace(detector, label=name, description=description, **calibration), validation
 
 
@@ -125,59 +129,79 @@ def _in_memory(image: ImageLike, boxes: Any) -> Example:
     return fit_to_image(Example.of(read_gray(image), boxes))
 
 
-def _pixels(example: Example) -> int:
-    return example.tags["width"] * example.tags["height"]
+def _pixels(example: Example) -> float:
+    return example.width * example.height
 
 
-def _hold_back(examples: Sequence[Example], groups: Sequence[Places], rng: np.random.Generator) -> Mask:
-    """Some of the images with objects, and as large a share of the others. Every shape keeps most of its own."""
+def _hold_back(examples: Sequence[Example], groups: Sequence[Samples], rng: np.random.Generator) -> Mask:
+    """Choose the validation images: the same fraction of those with objects as of those without.
+
+    At most half of the objects of any one shape are held back.
+    """
     held = np.zeros(len(examples), bool)
     with_objects = np.unique(np.concatenate([group.images for group in groups]))
-    share = min(_HELD_BACK, _MOST_HELD_BACK / len(with_objects))
+    fraction = min(_HELD_BACK_FRACTION, _MAX_HELD_BACK_IMAGES / len(with_objects))
     for image in rng.permutation(with_objects):
-        if held.sum() < math.ceil(share * len(with_objects)):
+        if held.sum() < math.ceil(fraction * len(with_objects)):
             held[image] = True
             held[image] = all(held[group.images].mean() <= 0.5 for group in groups)
     others = rng.permutation(np.setdiff1d(np.arange(len(examples)), with_objects))
-    held[others[: int(share * len(others))]] = held.any()
+    held[others[: int(fraction * len(others))]] = held.any()
     return held
 
 
 def _fit(
     examples: Sequence[Example],
     used: Mask,
-    shapes: Sequence[tuple[Places, Plan]],
+    shapes: Sequence[tuple[Samples, Plan]],
     recipe: Recipe,
     seed: int,
     advance: Advance,
 ) -> Detector:
+    """Train a detector for each shape on the `used` examples, and combine them."""
     examples = [replace(e, exhaustive=e.exhaustive and is_used) for e, is_used in zip(examples, used, strict=True)]
-    share = min(_MINED_PIXELS / max(sum(_pixels(e) for e in examples if e.exhaustive), 1), 1)
+    mined_fraction = min(_MINED_PIXELS / max(sum(_pixels(e) for e in examples if e.exhaustive), 1), 1)
     detectors = []
     for group, chosen in shapes:
         objects = group[used[group.images]]
         if chosen.any_angle:
             turns = [replace(objects, rolls=objects.rolls + quarter * np.pi / 2) for quarter in range(4)]
-            objects = Places.join(turns)
-        # Smaller than the search will go: more background, and parts of the objects among it.
-        course = Course(examples, objects, chosen.window, 0.7 * chosen.min_size, seed, None, share, advance)
-        job = Job(course, chosen)
-        sieve = train_sieve(job)
-        lenient = sieve_thresholds(sieve, job.framed(), chosen.min_size)
-        stages = recipe.train(job, sieve, lenient[-1])
-        # What a stage carries over from the sieve's threshold is no evidence, so it raises the bars.
-        carried = np.outer(
-            lenient, np.cumprod([1, *(s.previous_score_weight if isinstance(s, Refiner) else 0 for s in stages)])
+            objects = Samples.join(turns)
+        training_set = TrainingSet(
+            examples,
+            objects,
+            chosen.window,
+            # Mining below the detector's own min_size gives more background, including parts of the objects.
+            min_size=0.7 * chosen.min_size,
+            seed=seed,
+            mined_fraction=mined_fraction,
+            advance=advance,
         )
-        thresholds = (carried + (0, *recipe.thresholds)).astype(np.float32)
-        prior = recipe.unit, -recipe.unit * (recipe.boundary + float(carried[1, -1]))
-        detectors.append(
-            Detector(chosen.window, (sieve, *stages), recipe.merge, thresholds, *prior, min_size=chosen.min_size)
-        )
+        detectors.append(_fit_shape(Job(training_set, chosen, recipe.rounds), recipe))
     last = detectors[0].stages[-1]
     names = [f"keypoint_{k + 1}" for k in range(last.keypoints)] if isinstance(last, Refiner) else []
     names += [part.name for part in last.components] if isinstance(last, Components) else []
     return replace(detectors[0], other_shapes=tuple(detectors[1:]), landmark_names=tuple(names))
+
+
+def _fit_shape(job: Job, recipe: Recipe) -> Detector:
+    sieve = train_sieve(job)
+    by_effort = sieve_thresholds(sieve, job.with_window_aspect(), job.plan.min_size)
+    stages = recipe.train(job, sieve, by_effort[-1])
+    # A later stage may add part of the sieve's score to its own. Every candidate's sieve score is at least the
+    # sieve's threshold, so that much is no evidence of an object, and the later thresholds rise by it.
+    weights = [stage.previous_score_weight if isinstance(stage, Refiner) else 0 for stage in stages]
+    inherited = np.outer(by_effort, np.cumprod([1, *weights]))
+    even_score = recipe.even_score + float(inherited[EFFORTS.index("balanced"), -1])
+    return Detector(
+        window=job.plan.window,
+        stages=(sieve, *stages),
+        merge=recipe.merge,
+        stage_thresholds=(inherited + (0, *recipe.thresholds)).astype(np.float32),
+        confidence_slope=recipe.log_odds_per_score,
+        confidence_offset=-recipe.log_odds_per_score * even_score,
+        min_size=job.plan.min_size,
+    )
 
 
 def _validate(detector: Detector, unseen: Sequence[Example]) -> Validation:

@@ -1,7 +1,8 @@
-"""Bootstrapping a classifier of whole windows (Sung and Poggio 1994): its training set only grows."""
+"""Bootstrapping a classifier of whole windows (Sung and Poggio 1994). Each round adds patches, and removes none."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Self
 
 import numpy as np
 
@@ -14,64 +15,81 @@ from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import Candidates, Stage, run_stages
 from facesieve.scan.windows import boxes_of, windows_near
-from facesieve.training.data.patches import Frame, Patches
 from facesieve.training.data.sampling import random_windows
 from facesieve.training.learners.base import Classifier
 from facesieve.training.learners.ensembles import Selection
+from facesieve.training.patches import Patches, PatchFormat
+
+_FIRST_WINDOW_FRACTION = 0.002
 
 
-@dataclass(frozen=True)
-class Search:
-    """Where a round looks for false positives. Scanning every window would take too long."""
+@dataclass(frozen=True, kw_only=True)
+class Mining:
+    """Where a round looks for hard negatives, since scoring every window would take too long."""
 
-    share: float = 0.01  # Of all windows, at random.
-    front: tuple[Stage, ...] = ()  # Stages whose candidates are searched too,
-    thresholds: tuple[float, ...] = ()  # and their thresholds.
-    threshold: float = 0.0  # The score from which a window counts as a false positive.
-    greed: float = 0.0  # How much a higher score raises its chance of being drawn; 0 for not at all.
-    climb: int = 0  # Pixels around each find to search for a worse one.
+    window_fraction: float = 0.01  # This fraction of all windows is scored, chosen at random.
+    earlier_stages: tuple[Stage, ...] = ()  # The windows near their candidates are scored too.
+    earlier_thresholds: tuple[float, ...] = ()
+    min_score: float = 0.0  # Background with this score or more counts as a hard negative.
+    hardness_weight: float = 0.0  # A hard negative is drawn in proportion to exp(hardness_weight * score).
+    local_search_radius: int = 0  # Pixels around each hard negative to search for a harder one.
 
-    def suspects(self, stage: GridStage | None, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+    @classmethod
+    def after(
+        cls, stage: Stage, threshold: float, *, window_fraction: float, min_score: float, hardness_weight: float
+    ) -> Self:
+        """For a classifier that will run on the candidates of one earlier stage."""
+        return cls(
+            window_fraction=window_fraction,
+            earlier_stages=(stage,),
+            earlier_thresholds=(threshold,),
+            min_score=min_score,
+            hardness_weight=hardness_weight,
+        )
+
+    def hard_negatives(self, stage: GridStage | None, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        """See `Learner.hard_negatives`. In the first round there is no `stage` yet, and the windows are random."""
         layout = pyramid.layout
-        addresses = windows_near(layout, random_windows(pyramid, self.share if stage else 0.002, rng).boxes)
+        fraction = self.window_fraction if stage else _FIRST_WINDOW_FRACTION
+        addresses = windows_near(layout, random_windows(pyramid, fraction, rng).boxes)
         if stage is None:
             return Candidates.of(boxes_of(layout, addresses), 0)
-        if self.front:
-            proposed = run_stages(self.front, self.thresholds, pyramid)
-            addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.reach))
-        found = stage.passing(pyramid, addresses, self.threshold)
-        if self.climb:
-            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.climb), self.threshold)
-        found = OverlapMerge(0.7).merge(found)
-        return Candidates.of(found.boxes, self.greed * found.scores)
+        if self.earlier_stages:
+            proposed = run_stages(self.earlier_stages, self.earlier_thresholds, pyramid)
+            addresses = np.union1d(addresses, windows_near(layout, proposed.boxes, stage.search_radius))
+        found = stage.passing(pyramid, addresses, self.min_score)
+        if self.local_search_radius:
+            found = stage.passing(pyramid, windows_near(layout, found.boxes, self.local_search_radius), self.min_score)
+        found = OverlapMerge(max_iou=0.7).merge(found)
+        return Candidates.of(found.boxes, self.hardness_weight * found.scores)
 
 
 @dataclass
 class WindowLearner:
-    """Each round discards the classifier, and fits a new one on all patches so far."""
+    """Trains a `WindowStage`. Each round fits a new classifier on all the patches so far."""
 
     window: Window
     features: Features
     classifier: Classifier
-    search: Search = field(default_factory=Search)
-    reach: int = 0
-    given_objects: Bytes | None = None  # Ready-made patches, beside those that the schedule cuts.
+    mining: Mining = field(default_factory=Mining)
+    search_radius: int = 0
+    given_objects: Bytes | None = None  # Ready-made patches, in addition to those that the schedule cuts.
     stages: list[WindowStage] = field(default_factory=list, init=False)  # The result of each round.
 
     def __post_init__(self) -> None:
-        self.frame = Frame(self.window.width, self.window.height, self.window.box_height)
+        self.patch_format = PatchFormat(self.window.width, self.window.height, self.window.box_height)
         none = np.empty((0, self.window.height, self.window.width), np.uint8)
         self.objects, self.background = none if self.given_objects is None else self.given_objects, none
 
-    def suspects(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
-        return self.search.suspects(self.stages[-1] if self.stages else None, pyramid, rng)
+    def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
+        return self.mining.hard_negatives(self.stages[-1] if self.stages else None, pyramid, rng)
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
         self.objects = np.concatenate([self.objects, objects.pixels])
         self.background = np.concatenate([self.background, background.pixels])
         patches, is_object = labelled(self.objects, self.background)
         scorer = self.learn(self.features.transform(patches), is_object)
-        self.stages.append(WindowStage(PatchClassifier(self.features, scorer), reach=self.reach))
+        self.stages.append(WindowStage(PatchClassifier(self.features, scorer), search_radius=self.search_radius))
         return f"{len(self.objects):,} objects, {len(self.background):,} negatives"
 
     def learn(self, features: Floats, is_object: Mask) -> Scorer:
@@ -80,10 +98,10 @@ class WindowLearner:
 
 @dataclass
 class VotingLearner(WindowLearner):
-    """Keeps the classifier of every round for a unity vote: Fasel and Movellan's Bootstrap with bagging.
+    """Fasel and Movellan's Bootstrap with bagging: the classifiers of all rounds vote, with equal weights.
 
-    With `regions`, each round's classifier sees the best one not used before, so there can be no more
-    rounds than regions.
+    With `regions`, each round's classifier sees the best region that is not yet used. So there cannot be more rounds
+    than regions.
     """
 
     regions: Sequence[Array] | None = None
@@ -99,7 +117,7 @@ class VotingLearner(WindowLearner):
 
 
 def labelled(objects: Array, background: Array) -> tuple[Array, Mask]:
-    """Both in one array, and which rows are objects."""
+    """Concatenate objects and background, and return that with a mask of the objects."""
     return np.concatenate([objects, background]), np.arange(len(objects) + len(background)) < len(objects)
 
 

@@ -6,16 +6,16 @@ from facesieve.arrays import Array
 from facesieve.evaluation.pictures import outline
 from facesieve.evaluation.report import Gallery, Section, Table
 from facesieve.studies.claims import Estimate, claim
-from facesieve.studies.heisele.setting import WINDOW, course
+from facesieve.studies.heisele.setting import WINDOW, read_training_set
 from facesieve.studies.heisele.variants import train_grid
 from facesieve.studies.lab import Lab
-from facesieve.training.data.patches import Jitter, cut_windows
+from facesieve.training.patches import Jitter, cut_windows
 
 _CHEEKS, _MOUTH = np.array([5, 8, 9, 12]) - 1, np.array([14, 15]) - 1
 
 
 def run(lab: Lab) -> Section:
-    learner, portraits = train_grid(lab), course(lab, faces=300)
+    learner, portraits = train_grid(lab), read_training_set(lab, faces=300)
     errors = 100 * np.array(learner.part_errors)
     mean = cut_windows(portraits.examples, portraits.objects, WINDOW, Jitter(), np.random.default_rng(0)).mean(0)
     cells = {plan.name: (plan.x, plan.y, *plan.features.shape) for plan in learner.plans}
@@ -40,7 +40,7 @@ def run(lab: Lab) -> Section:
 
 
 def _excess(errors: Array, cells: Array, patches: int) -> Estimate:
-    """Of these cells' mean error over that of the ten that the paper does not single out."""
+    """By how much these cells' mean error exceeds that of the ten cells that the paper does not single out."""
     groups = errors[cells], np.delete(errors, np.r_[_CHEEKS, _MOUTH])
     excess = groups[0].mean() - groups[1].mean()
     error = 1.96 * np.sqrt(sum((group * (100 - group)).mean() / (patches * len(group)) for group in groups))

@@ -9,8 +9,8 @@ from facesieve.evaluation.report import Gallery, Plot, Section, Table
 from facesieve.scan.pyramid import Window
 from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.lab import Lab
-from facesieve.training.data.patches import random_background
-from facesieve.training.stages.growth import grow_component
+from facesieve.training.growth import grow_component
+from facesieve.training.patches import random_background
 
 _STUDIO = Studio(65, 85, box_height=75, azimuth=(-45, 45), roll=(0, 0), varied=False)
 
@@ -26,11 +26,11 @@ def run(lab: Lab) -> Section:
     background = random_background(read_set(lab.data, "train/scenery"), window, count, np.random.default_rng(0))
     seeds = {name: keypoints[:, between].mean(1) for name, (between, _) in _SEEDS.items()}
     grown = {name: grow_component(pixels, at, background, (40, 40)) for name, at in seeds.items()}
-    frontal = int(np.argmin([abs(face.tags["azimuth"]) for face in faces]))
+    frontal = int(np.argmin([abs(face.attributes["azimuth"]) for face in faces]))
     middle = np.array([_STUDIO.width, _STUDIO.height]) / 2
     boxes = {name: (*(seeds[name][frontal] - middle + g.offset), *g.size) for name, g in grown.items()}
     areas = {name: np.prod(g.size) for name, g in grown.items()}
-    nose_share = Estimate.exact(areas["nose"] / min(areas["eye"], areas["mouth"]))
+    nose_fraction = Estimate.exact(areas["nose"] / min(areas["eye"], areas["mouth"]))
     return Section(
         "Growing components",
         "3x3 seeds grow on 4,500 rendered 65x85 faces, turned up to 45 degrees either way in depth, against as many "
@@ -52,8 +52,8 @@ def run(lab: Lab) -> Section:
             claim(
                 "The nose stays far smaller than the eye and the mouth",
                 "Its share of the smaller's area",
-                nose_share,
-                most=0.5,
+                nose_fraction,
+                below=0.5,
             ),
         ],
     )

@@ -11,10 +11,10 @@ from facesieve.studies.claims import claim
 from facesieve.studies.curves import roc_items
 from facesieve.studies.heisele.setting import GRAY, SHAPE, WINDOW, cbcl, patch_curve
 from facesieve.studies.lab import Lab
-from facesieve.training.data.alignment import align
-from facesieve.training.data.patches import Jitter, cut_windows
+from facesieve.training.alignment import align
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.learners import SVM
+from facesieve.training.patches import Jitter, cut_windows
 from facesieve.training.window_learner import fit_patches
 
 
@@ -33,8 +33,8 @@ def run(lab: Lab) -> Section:
                 "Figure 10", [(name, p) for name, patches in faces.items() for p in patches[:: len(patches) // 7][:7]]
             ),
             *roc_items("Figure 11", curves),
-            claim("Real faces train a better classifier", gain, curves["real"].gain_over(curves["rendered"]), least=0),
-            claim("More varied heads help", gain, curves["rendered, varied"].gain_over(curves["rendered"]), least=0),
+            claim("Real faces train a better classifier", gain, curves["real"].gain_over(curves["rendered"]), above=0),
+            claim("More varied heads help", gain, curves["rendered, varied"].gain_over(curves["rendered"]), above=0),
         ],
     )
 

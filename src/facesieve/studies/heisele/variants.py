@@ -9,12 +9,12 @@ from facesieve.datasets.faces import MIRROR
 from facesieve.scan.pyramid import Pyramid
 from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, Measure, scan_curves
-from facesieve.studies.heisele.setting import GRAY, WINDOW, course, open_pyramid
-from facesieve.studies.lab import Lab, remembered
-from facesieve.training.data.patches import Jitter
+from facesieve.studies.heisele.setting import GRAY, WINDOW, pyramid_of, read_training_set
+from facesieve.studies.lab import Lab, cached
+from facesieve.training.bootstrap import Augmentation, Schedule, bootstrap
+from facesieve.training.component_learner import ComponentLearner, PartPlan, face_parts, grid_parts
 from facesieve.training.learners import SVM
-from facesieve.training.stages.bootstrap import Augmentation, Schedule, bootstrap
-from facesieve.training.stages.component_learner import ComponentLearner, PartPlan, face_parts, grid_parts
+from facesieve.training.patches import Jitter
 
 WHOLE, FOUR, FIVE, ROTATED, GRID = ("whole face", "four parts", "five parts", "five parts, trained rotated", "16 cells")
 POSITIONS, SWAPPED = "five parts and their positions", "four linear parts, degree-2 top"
@@ -23,15 +23,16 @@ POSITIONS, SWAPPED = "five parts and their positions", "four linear parts, degre
 def train(lab: Lab, name: str, learner: ComponentLearner, *, rotated: bool = False) -> ComponentLearner:
     faces, others = lab.size((2429, 12_000), (1000, 2500))
     jitter = Jitter(shift=0.01, roll=10 if rotated else 2, mirror=MIRROR)
-    portraits = course(lab, faces, max_error=0.09 if rotated else 0.04)
-    return bootstrap(name, learner, Schedule(1, faces, others, Augmentation(jitter)), portraits)
+    portraits = read_training_set(lab, faces, max_error=0.09 if rotated else 0.04)
+    schedule = Schedule(rounds=1, objects=faces, background=others, object_augmentation=Augmentation(jitter))
+    return bootstrap(name, learner, schedule, portraits)
 
 
 def train_grid(lab: Lab) -> ComponentLearner:
     return train(lab, "grid", ComponentLearner(WINDOW, grid_parts(WINDOW)))
 
 
-@remembered
+@cached
 def variants(lab: Lab) -> dict[str, Components]:
     plans = *face_parts(), PartPlan("whole", GRAY, classifier=SVM())
     five = train(lab, "five", ComponentLearner(WINDOW, plans))
@@ -47,7 +48,7 @@ def variants(lab: Lab) -> dict[str, Components]:
 
 
 def measure_of(stages: dict[str, Components]) -> Measure:
-    """Those that are built on the five parts share one search for them."""
+    """Score windows with all the stages. Those that are built on the five parts reuse one search for them."""
     parts = stages[FIVE].components
 
     def measure(pyramid: Pyramid, windows: Ints) -> dict[str, Array]:
@@ -64,6 +65,6 @@ def measure_of(stages: dict[str, Components]) -> Measure:
     return measure
 
 
-@remembered
+@cached
 def variant_curves(lab: Lab) -> dict[str, Curve]:
-    return scan_curves(read_cmu(lab), open_pyramid, measure_of(variants(lab)), step=1, strips=8)
+    return scan_curves(read_cmu(lab), pyramid_of, measure_of(variants(lab)), step=1, strips=8)

@@ -1,4 +1,4 @@
-"""Choosing what to train on: objects, and background that fools a detector."""
+"""Choosing what to train on: the objects, and hard negatives (background that a detector mistakes for an object)."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -10,21 +10,21 @@ from facesieve.arrays import Array, Ints, Mask
 from facesieve.datasets.example import Example
 from facesieve.geometry import from_centres, intersections, ious, sizes
 from facesieve.scan.pyramid import Pyramid, Window
-from facesieve.scan.stage import POINTS, ROLL, SCORE, Candidates
+from facesieve.scan.stage import POINTS, SCORE, Candidates
 
 _MAX_BACKGROUND_IOU = 0.25
-_MAX_SHARE_IGNORED = 0.5
+_MAX_IGNORED_FRACTION = 0.5
 
 
 @dataclass(frozen=True)
-class Places:
-    """Boxes in the images of a data set, as parallel arrays."""
+class Samples:
+    """Boxes in the images of a data set, from which patches are cut. The fields are parallel arrays."""
 
     images: Ints  # (n,) index of the example
     boxes: Array  # (n, 4)
     keypoints: Array  # (n, k, 2), NaN where unknown
     weights: Array  # (n,) relative chance of being drawn
-    rolls: Array  # (n,) clockwise radians that cutting undoes
+    rolls: Array  # (n,) clockwise radians; the patch is rotated back by this
 
     @classmethod
     def upright(cls, images: Array, boxes: Array, weights: Array, keypoints: Array | None = None) -> Self:
@@ -44,7 +44,7 @@ class Places:
         return type(self)(*(array[index] for array in vars(self).values()))
 
     def distinct(self) -> int:
-        """How many objects there are, however often each is listed."""
+        """The number of different boxes, not counting repeats."""
         return len(np.unique(np.column_stack([self.images, self.boxes]), axis=0))
 
     def draw(self, count: int, rng: np.random.Generator) -> Self:
@@ -52,54 +52,60 @@ class Places:
 
 
 def draw_by_weight(weights: Array, count: int, phase: float) -> Ints:
-    """`count` sorted indices in proportion to the weights, with as few repeats as that allows. `phase` is 0 to 1."""
+    """Draw `count` sorted indices in proportion to the weights, by systematic resampling.
+
+    That repeats as few indices as the weights allow. `phase` is a random number from 0 to 1.
+    """
     cumulative = np.cumsum(weights, dtype=float)
     return cumulative.searchsorted((np.arange(count) + phase) / count * cumulative[-1:].sum())
 
 
-def objects_of(examples: Sequence[Example], weigh: Callable[[Example], Array] | None = None) -> Places:
-    """Every box that is not ignored. `weigh` gives the weights of an example's boxes."""
+def objects_of(examples: Sequence[Example]) -> Samples:
+    """Every box that is not ignored, each with the same weight."""
     pieces = []
     for index, example in enumerate(examples):
         count = len(example.boxes)
-        weights = weigh(example) if weigh else np.ones(count)
-        pieces.append(
-            Places.upright(np.full(count, index), example.boxes, weights, example.keypoints)[~example.ignored]
-        )
-    return Places.join(pieces)
+        every_box = Samples.upright(np.full(count, index), example.boxes, np.ones(count), example.keypoints)
+        pieces.append(every_box[~example.ignored])
+    return Samples.join(pieces)
 
 
 def is_background(boxes: Array, example: Example) -> Mask:
+    """Which boxes overlap no object much, and lie mostly outside the ignored regions."""
     clear = ious(boxes, example.boxes).max(1, initial=0) < _MAX_BACKGROUND_IOU
     in_ignored = intersections(boxes, example.boxes[example.ignored]).max(1, initial=0)
-    return clear & (in_ignored < _MAX_SHARE_IGNORED * sizes(boxes).prod(1))
+    return clear & (in_ignored < _MAX_IGNORED_FRACTION * sizes(boxes).prod(1))
 
 
-def random_windows(pyramid: Pyramid, share: float, rng: np.random.Generator) -> Candidates:
-    """About `share` of the windows in the scanned levels, with scores of zero."""
+def random_windows(pyramid: Pyramid, window_fraction: float, rng: np.random.Generator) -> Candidates:
+    """About `window_fraction` of the windows in the scanned levels, at random and with scores of zero."""
     window = pyramid.layout.window
     scales = pyramid.layout.scales[pyramid.layout.scanned]
-    scales = np.repeat(scales, rng.poisson(share * pyramid.width * pyramid.height * scales**2))[:, None]
+    scales = np.repeat(scales, rng.poisson(window_fraction * pyramid.width * pyramid.height * scales**2))[:, None]
     middles = rng.random((len(scales), 2)) * (pyramid.width, pyramid.height)
     boxes = from_centres(middles, (window.box_width, window.box_height) / scales)
     return Candidates.of(boxes, 0)
 
 
 @dataclass(frozen=True)
-class Views:
-    """How one round sees a data set. Mining and cutting share it, so a window is cut as it was scanned."""
+class Pyramids:
+    """Makes the pyramids of a data set for one round of bootstrapping.
+
+    Mining and cutting use the same ones, so that a patch is cut from the levels in which it was found.
+    """
 
     examples: Sequence[Example]
     window: Window
     min_size: float
-    turns: Ints  # Quarter turns of each image, for background; objects are always cut upright.
+    turns: Ints  # The quarter turns of each image when it is used as background.
 
     @classmethod
     def plain(cls, examples: Sequence[Example], window: Window) -> Self:
-        """Upright, and from the images' own scale down."""
+        """Pyramids of the upright images, which start at about the images' own scale."""
         return cls(examples, window, window.box_height, np.zeros(len(examples), np.int64))
 
     def open(self, index: int, *, turned: bool) -> tuple[Example, Pyramid]:
+        """An example and its pyramid. With `turned`, the image is rotated by its `turns` for use as background."""
         example = self.examples[index]
         if turned and self.turns[index]:
             example = example.as_turned_background(self.turns[index])
@@ -107,13 +113,17 @@ class Views:
 
 
 def mine(
-    views: Views, images: Iterable[int], suspects: Callable[[Pyramid], Candidates], limit: int, rng: np.random.Generator
-) -> Places:
-    """At most `limit` background windows among the suspects, drawn in proportion to exp(score).
+    pyramids: Pyramids,
+    images: Iterable[int],
+    hard_negatives: Callable[[Pyramid], Candidates],
+    limit: int,
+    rng: np.random.Generator,
+) -> Samples:
+    """Draw up to `limit` background boxes from the images' hard negatives, in proportion to exp(score).
 
-    Memory is bounded by the limit, however many images there are and however many suspects.
+    The memory used depends only on `limit`, and not on the number of images or of hard negatives.
     """
-    found, keys, bar = [np.empty((0, 1 + POINTS))], [np.empty(0)], -np.inf
+    found, keys, lowest_key = [np.empty((0, 1 + POINTS))], [np.empty(0)], -np.inf
     held = 0
 
     def keep_best() -> float:
@@ -123,17 +133,17 @@ def mine(
         return all_keys[best].min(initial=np.inf)
 
     for index in images:
-        example, pyramid = views.open(index, turned=True)
-        candidates = suspects(pyramid)
-        # The largest of the scores plus Gumbel noise are a weighted sample without replacement.
+        example, pyramid = pyramids.open(index, turned=True)
+        candidates = hard_negatives(pyramid)
+        # Adding Gumbel noise to the scores and keeping the largest gives a weighted sample without replacement.
         key = candidates.scores + rng.gumbel(size=len(candidates))
-        chosen = np.flatnonzero(key > bar)
+        chosen = np.flatnonzero(key > lowest_key)
         chosen = chosen[is_background(candidates.boxes[chosen], example)]
         found.append(np.column_stack([candidates.table[chosen, :POINTS], np.full(len(chosen), index)]))
         keys.append(key[chosen])
         held += len(chosen)
         if held > 2 * limit:
-            bar, held = keep_best(), limit
+            lowest_key, held = keep_best(), limit
     keep_best()
     table = found[0]
-    return replace(Places.upright(table[:, -1], table[:, :4], np.exp(table[:, SCORE])), rolls=table[:, ROLL])
+    return Samples.upright(images=table[:, -1], boxes=table[:, :4], weights=np.exp(table[:, SCORE]))

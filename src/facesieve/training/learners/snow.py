@@ -1,5 +1,7 @@
 """SNoW: a sparse network of Winnow units (Roth, Yang and Ahuja 2000)."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from facesieve.arrays import Array, Floats, Ints, Mask
@@ -11,13 +13,24 @@ from facesieve.training.data.sampling import draw_by_weight
 from facesieve.training.learners.base import Classifier
 
 
-class SNoW(Classifier):
-    """Two Winnow units, one a class, over one binary feature for each input and level. Inputs lie in 0..1.
+class WinnowRule(NamedTuple):
+    """When and by how much Winnow changes its weights; see `SNoW`."""
 
-    A unit's activation is the mean of its active weights, which start at 1. If it is under 1 + `margin` on
-    the unit's own class they are multiplied by `promotion`; if over 1 - `margin` on the other, by
-    `demotion`. The score is the difference of the activations. Samples are shown in proportion to their
-    weights. With `average`, the model is the mean of those after each epoch of the later half.
+    promotion: float
+    demotion: float
+    margin: float
+
+
+class SNoW(Classifier):
+    """One Winnow unit for each class. Inputs must lie in 0..1.
+
+    Each input is quantised to one of `levels`, and a unit has a weight for each input and level, which starts at 1. A
+    unit's activation is the mean of the weights that a sample selects. For a sample of the unit's own class, those
+    weights are multiplied by `promotion` if the activation is under 1 + `margin`. For a sample of the other class, they
+    are multiplied by `demotion` if it is over 1 - `margin`.
+
+    The score is the object unit's activation minus the other's. Samples are shown in proportion to their weights. With
+    `average`, the model is the mean of the models after each epoch in the second half of training.
     """
 
     def __init__(
@@ -38,25 +51,18 @@ class SNoW(Classifier):
             raise OptionError(f"levels must be 2 to 256 and epochs 1 or more, not {self.levels} and {self.epochs}")
         rng, active = np.random.default_rng(self.random_state), to_levels(features, self.levels)
         units = np.ones((features.shape[1], self.levels, 2), np.float32)
-        rates = float(self.promotion), float(self.demotion), float(self.margin)
+        rule = WinnowRule(float(self.promotion), float(self.demotion), float(self.margin))
         tables = []
         for _ in range(self.epochs):
-            winnow(
-                np.ascontiguousarray(active),
-                is_object,
-                rng.permutation(draw_by_weight(weights, len(weights), rng.random())),
-                *rates,
-                units,
-            )
+            order = rng.permutation(draw_by_weight(weights, len(weights), rng.random()))
+            winnow(np.ascontiguousarray(active), is_object, order, rule, units)
             tables.append((units[..., 1] - units[..., 0]) / np.float32(len(units)))
         return Tables(np.mean(tables[self.epochs // 2 if self.average else -1 :], axis=0))
 
 
 @kernel
-def winnow(
-    active: Array, is_object: Mask, order: Ints, promotion: float, demotion: float, margin: float, units: Floats
-) -> None:
-    """Show the samples in `order` to `units`, (inputs, levels, 2), of which the second is the object's."""
+def winnow(active: Array, is_object: Mask, order: Ints, rule: WinnowRule, units: Floats) -> None:
+    """Update `units`, (inputs, levels, 2), with the samples in `order`. Unit 1 is the object's."""
     inputs = len(units)
     for n in order:
         levels = active[n]
@@ -66,7 +72,7 @@ def winnow(
             in_favour += units[i, levels[i], 1]
         for unit, activation in enumerate((against / inputs, in_favour / inputs)):
             is_own = is_object[n] == unit
-            if activation <= 1 + margin if is_own else activation >= 1 - margin:
-                rate = np.float32(promotion if is_own else demotion)
+            if activation <= 1 + rule.margin if is_own else activation >= 1 - rule.margin:
+                rate = np.float32(rule.promotion if is_own else rule.demotion)
                 for i in range(inputs):
                     units[i, levels[i], unit] *= rate

@@ -7,8 +7,8 @@ from scipy.spatial.transform import Rotation
 
 from facesieve.arrays import Array
 from facesieve.datasets.example import Example
-from facesieve.datasets.painting import Painter
-from facesieve.datasets.rasteriser import rasterise
+from facesieve.datasets.heads.painting import Painter
+from facesieve.datasets.heads.rasteriser import rasterise
 from facesieve.errors import blaming
 from facesieve.files import PathLike
 from facesieve.geometry import from_centres
@@ -16,13 +16,14 @@ from facesieve.geometry import from_centres
 Range = tuple[float, float]
 
 _SUPERSAMPLING = 2
-# WIDER FACE's boxes, in box heights: eyes to mouth, the box's centre above their middle, and its width.
+# The proportions of WIDER FACE's boxes, in box heights: the distance from the eyes to the mouth, the height of the
+# box's centre above the middle of those, and the box's width.
 _EYES_TO_MOUTH, _RISE, _BOX_WIDTH = 0.36, 0.06, 0.77
 
 
 @dataclass(frozen=True)
 class Studio:
-    """The picture, and ranges of angles in degrees. The defaults are the paper's."""
+    """The size of the image, and the ranges of the angles in degrees. The defaults are the paper's."""
 
     width: int = 50
     height: int = 50
@@ -77,12 +78,12 @@ class Heads:
         return [self._render_one(studio or Studio(), rng) for _ in range(count)]
 
     def _render_one(self, studio: Studio, rng: np.random.Generator) -> Example:
-        pair, share = (rng.choice(len(self._shapes), 2, replace=len(self._shapes) < 2), np.float32(rng.random()))
-        vertices = share * self._shapes[pair[0]] + (1 - share) * self._shapes[pair[1]]
+        pair, weight = (rng.choice(len(self._shapes), 2, replace=len(self._shapes) < 2), np.float32(rng.random()))
+        vertices = weight * self._shapes[pair[0]] + (1 - weight) * self._shapes[pair[1]]
         if self._albedo is None:
             albedo = self._painter.paint(rng, varied=studio.varied)
         else:
-            albedo = (share * self._albedo[pair[0]] + (1 - share) * self._albedo[pair[1]]).astype(np.float32)
+            albedo = (weight * self._albedo[pair[0]] + (1 - weight) * self._albedo[pair[1]]).astype(np.float32)
         neutral = self._keypoints(vertices)
         eyes, mouth = neutral[:2].mean(0), neutral[3:].mean(0)
         box_height = np.linalg.norm(eyes - mouth) / _EYES_TO_MOUTH
@@ -108,7 +109,8 @@ class Heads:
 
         keypoints = self._keypoints(points)[:, :2] / _SUPERSAMPLING * (1, -1) + (0, studio.height)
         box = from_centres(size[None] / 2, studio.box_height * np.array([[_BOX_WIDTH, 1]]))
-        return Example(image, box, np.zeros(1, bool), keypoints[None], False, {"azimuth": azimuth, "roll": roll})
+        pose = {"azimuth": azimuth, "roll": roll}
+        return Example(image, box, np.zeros(1, bool), keypoints[None], exhaustive=False, attributes=pose)
 
     def _keypoints(self, vertices: Array) -> Array:
         marks = vertices[self._landmarks]
