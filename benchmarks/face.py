@@ -11,7 +11,7 @@ from peers import REFERENCE, entrants
 from PIL import Image
 
 import facesieve
-from facesieve.datasets.faces import is_held_back, read_set
+from facesieve.datasets.faces import is_held_out, read_set
 from facesieve.editing.blur_policy import BLUR_MARGIN, find_faces_to_cover
 from facesieve.editing.regions import pixel_regions
 from facesieve.evaluation import evaluate, match, summarise
@@ -42,15 +42,13 @@ def large_and_small(data, wider):
 
 def landmarks(data):
     """The template is the mean place of each landmark in the detected box, fitted on these very faces."""
-    portraits = decoded([p for p in read_set(data, "train/portraits") if is_held_back(p)])
+    portraits = decoded([p for p in read_set(data, "train/portraits") if is_held_out(p)])
     found = [detector.detect(p.image)[:1] for p in portraits]
     pairs = [(p.keypoints, f.xyxy) for p, f in zip(portraits, found, strict=True) if f]
     usual = np.mean([(points - box[:, None, :2]) / sizes(box)[:, None] for points, box in pairs], axis=0)
     fixed = [replace(f, landmarks=f.xyxy[:, None, :2] + usual * sizes(f.xyxy)[:, None]) for f in found]
     ours, template = (100 * summarise(portraits, d).median_landmark_error for d in (found, fixed))
-    print(
-        f"landmark error on {len(portraits)} held-back AFLW portraits: {ours:.1f}%; a fixed template: {template:.1f}%"
-    )
+    print(f"landmark error on {len(portraits)} held-out AFLW portraits: {ours:.1f}%; a fixed template: {template:.1f}%")
 
 
 def recalls(data, wider):

@@ -77,7 +77,7 @@ def cases(data, split):
     """For each case, examples of one face each."""
     wider = read(data / split / "wider")
     clear = faces_where(wider, is_clear)
-    with_masks = [replace(example, image=example.rgb()) for example in read_masked(data, held_back=True)]
+    with_masks = [replace(example, image=example.rgb()) for example in read_masked(data, held_out=True)]
     masked = faces_where(with_masks, lambda tags: tags["label"] in ("HaveMask", "with_mask"))
     return {
         "Clear faces": clear,

@@ -23,7 +23,7 @@ from facesieve.scan.stage import Candidates, Stage
 from facesieve.scan.turning import RollPrior
 
 _INPUT_CHANNELS = {"gray": 1, "rgb": COLOUR_CHANNELS}
-_FULL_DETAIL = 0.8  # A file is decoded smaller only while the first level stays under this scale.
+_FULL_DETAIL = 0.8  # Decode at reduced size only if the first scanned level is at most this fraction of that size.
 _SURE_LOG_ODDS = 3.0
 
 
@@ -43,8 +43,8 @@ class Detector(Part, kind="detector"):
     landmark_names: tuple[str, ...] = ()
     description: str = ""
     input: str = "gray"  # Or "rgb".
-    other_shapes: tuple["Detector", ...] = ()  # Searched too, for objects that one window cannot fit.
-    covered_roll: float = 15  # Degrees to either side that a search covers; for any rotation, it is repeated.
+    other_shapes: tuple["Detector", ...] = ()  # Detectors for other aspect ratios; their results are merged in.
+    covered_roll: float = 15  # One search finds objects up to this many degrees from upright; "any" repeats it.
     unusual_roll_penalty: float = 2  # See `RollPrior`.
 
     def check(self) -> None:
@@ -78,7 +78,9 @@ class Detector(Part, kind="detector"):
         write_part(self, path, overwrite=overwrite)
 
     def detect(self, image: ImageLike, **options: Unpack[SearchOptions]) -> Detections:
-        """Find the objects in one image; for a file of several, in the first. See `facesieve.detect_many`.
+        """Find the objects in one image; of a file with several pages or frames, only the first is searched.
+
+        See also `facesieve.detect_many`.
 
         Args:
             image: A path, an encoded file as bytes or a binary file object, a PIL image, or an array of

@@ -28,7 +28,7 @@ class SearchOptions(TypedDict, total=False):
         rotation: "any" also finds objects that are tilted far, sideways or upside down.
         threads: The most threads to use; by default one for each core. The result is the same.
         channels: The order of a colour array's channels: "bgr" for OpenCV's arrays.
-        max_pixels: Larger images are refused, from their header.
+        max_pixels: An image with more pixels is refused. Its size is read from the header, before decoding.
     """
 
     threshold: float | None

@@ -149,7 +149,7 @@ def test_channels(rng):
 @pytest.mark.parametrize(("height", "width"), [(24, 24), (37, 151), (300, 45), (170, 191)])
 @pytest.mark.parametrize("row_step", [1, 2])
 def test_the_sieve_finds_the_local_maxima_of_its_formula(rng, monkeypatch, height, width, row_step):
-    monkeypatch.setattr(sieve_module, "_DENSE_WINDOWS", 0)
+    monkeypatch.setattr(sieve_module, "_MOST_WINDOWS_FOR_EVERY_ROW", 0)
     monkeypatch.setattr(sieve_module, "_BAND_CELLS", 1)
     monkeypatch.setattr(sieve_module, "_MIN_BAND_ROWS", 13)
     image = texture(rng, height, width)

@@ -37,4 +37,4 @@ def test_only_like_rolls_blend_however_they_are_counted():
     merged = OverlapMerge(0.3, blend_iou=0.5).merge(candidates)
     np.testing.assert_allclose(merged.boxes, [[2, 0, 42, 40]], atol=1e-4)
     np.testing.assert_allclose(merged.rolls, [-0.8], atol=1e-5)
-    assert len(OverlapMerge(0.3).for_all_quarters().merge(candidates)) == 2
+    assert len(OverlapMerge(0.3).for_any_roll().merge(candidates)) == 2

@@ -7,7 +7,7 @@ import pytest
 import facesieve
 from facesieve.datasets.example import Example
 from facesieve.geometry import centres, from_centres, ious, sizes
-from facesieve.scan.finishing import boxed
+from facesieve.scan.finishing import to_axis_aligned
 from facesieve.scan.stage import Candidates
 from facesieve.scan.turning import RollPrior
 from tests.test_detector import FACE, POINTS
@@ -81,9 +81,9 @@ def test_a_box_surrounds_the_rolled_oval(rng):
     around = np.linspace(0, 2 * np.pi, 2000)
     ovals = (extents[:, :1] * np.cos(around) + 1j * extents[:, 1:] * np.sin(around)) * np.exp(1j * rolls)[:, None]
     expected = from_centres(middles, np.column_stack([ovals.real.max(1), ovals.imag.max(1)]))
-    np.testing.assert_allclose(boxed(candidates, 0, math.inf).boxes, expected, atol=1e-2)
+    np.testing.assert_allclose(to_axis_aligned(candidates, 0, math.inf).boxes, expected, atol=1e-2)
     kept = np.flatnonzero((extents[:, 1] >= 20) & (extents[:, 1] <= 40))
-    np.testing.assert_array_equal(boxed(candidates, 20, 40).scores, kept)
+    np.testing.assert_array_equal(to_axis_aligned(candidates, 20, 40).scores, kept)
 
 
 def test_weak_candidates_score_lower_unless_upright_or_rolled_like_a_sure_one():

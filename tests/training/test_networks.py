@@ -14,14 +14,14 @@ from facesieve.detections import Detections  # noqa: E402
 from facesieve.features.crops import crop_candidates  # noqa: E402
 from facesieve.geometry import centres, from_centres, sizes  # noqa: E402
 from facesieve.nn.inputs import MIDDLE, SPREAD  # noqa: E402
-from facesieve.scan.finishing import boxed  # noqa: E402
+from facesieve.scan.finishing import to_axis_aligned  # noqa: E402
 from facesieve.scan.pyramid import Pyramid, Window  # noqa: E402
 from facesieve.scan.stage import Candidates  # noqa: E402
 from facesieve.training.networks import loop  # noqa: E402
 from facesieve.training.networks.bank import PhotoBank  # noqa: E402
 from facesieve.training.networks.dense_task import DenseTask  # noqa: E402
 from facesieve.training.networks.module import Conv, Module, pointwise  # noqa: E402
-from facesieve.training.networks.quantisation import freeze  # noqa: E402
+from facesieve.training.networks.quantisation import quantise_network  # noqa: E402
 from facesieve.training.networks.shards import Photo, read_shard, write_shard  # noqa: E402
 from facesieve.training.networks.views import Views, render  # noqa: E402
 from facesieve.training.recipes import face, face_networks, face_photos  # noqa: E402
@@ -107,7 +107,7 @@ def test_a_frozen_network_gives_nearly_the_floats_outputs(rng):
         for norm in module.norms.values():
             norm.running_mean.normal_(0, 0.2), norm.running_var.uniform_(0.3, 2), norm.bias.normal_(0, 0.3)
         expected = module.eval()(inputs)
-    for ours, floats in zip(plain_outputs(freeze(module, [inputs]), images), expected, strict=True):
+    for ours, floats in zip(plain_outputs(quantise_network(module, [inputs]), images), expected, strict=True):
         assert np.abs(ours - floats.permute(0, 2, 3, 1).numpy()).mean() < 0.03 * floats.std()
 
 
@@ -145,7 +145,7 @@ def test_the_teacher_adds_only_what_the_publisher_left_out():
 @pytest.mark.parametrize("degrees", [0, 10, 45, 90])
 def test_an_upright_size_undoes_the_box_around_a_rolled_face(degrees):
     roll = np.radians([degrees])
-    around = boxed(Candidates.of(np.array([[0, 0, 78, 100]]), 0, rolls=roll), 0, 999).boxes
+    around = to_axis_aligned(Candidates.of(np.array([[0, 0, 78, 100]]), 0, rolls=roll), 0, 999).boxes
     np.testing.assert_allclose(face_photos._upright_sizes(sizes(around), roll), [[78, 100]], rtol=1e-3)
 
 

@@ -19,15 +19,15 @@ from facesieve.scan.pyramid import LARGEST_OBJECT, Levels, Pyramid, Window, rast
 from facesieve.scan.resample import Canvas, resample
 from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
-# Heights are in pixels of the network's input. It knows objects up to about 190; for larger ones, the image is
-# searched again at a quarter of the scale, and again, for as long as it could hold one.
+# Heights are in pixels of the network's input. The network is trained on objects up to about 190 pixels tall. While
+# the scaled image could hold an object taller than `_LARGEST_HEIGHT`, it is shrunk by `_SCALE_STEP` and searched again.
 _SCALE_STEP = 4
 _LARGEST_HEIGHT = 128
 _LEAST_HEIGHT_AT_LATER_SCALES = 22
 
 _HEIGHT_SLACK = 1.4  # A later stage may yet move a box into the range of sizes.
 _TIGHT_CROP_SIDE = 40  # A tiny image is not shrunk below this.
-_SMALL_SIDE, _SMALL_MARGIN = 72, 12  # An input this small is all border, so it gets a margin.
+_SMALL_SIDE, _SMALL_MARGIN = 72, 12  # In an input this small, every cell is near an edge, so a margin is added.
 _BAND_PIXELS = 6_000_000  # A larger input is searched in bands of rows, to bound the memory.
 _PIXELS_PER_TASK = 250_000
 
@@ -48,7 +48,7 @@ class _Band(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Stage, kind="dense"):
-    """A first stage for colour. It shrinks the image until an object of `min_size` has the effort's height."""
+    """A first stage for colour. It resizes the image so that `min_size` becomes `smallest_heights[effort]` pixels."""
 
     network: GridNetwork
     smallest_heights: tuple[float, ...]  # For each effort. The time grows with its square.
@@ -76,7 +76,7 @@ class Dense(Stage, kind="dense"):
     def for_effort(self, effort: int) -> Stage:
         return replace(self, effort=effort)
 
-    def for_all_quarters(self, window: Window) -> Stage:
+    def for_any_roll(self, window: Window) -> Stage:
         return replace(self, turns=4)
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
@@ -161,7 +161,7 @@ def _draw_input(levels: Levels, band: _Band, pixels: Array, start: int, stop: in
 def _read_grids(space: Workspace, grids: Array, band: _Band, turn: int, threshold: float, table: Floats) -> int:
     """Write a candidate for each cell that reaches the threshold, and return their number.
 
-    The input was turned anticlockwise by `turn` quarters.
+    The input was rotated anticlockwise by `turn` times 90 degrees.
     """
     count = 0
     for index in range(len(grids)):

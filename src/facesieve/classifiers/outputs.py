@@ -1,11 +1,13 @@
 """What each output of a stage's network means."""
 
 SCORE, CENTRE_X, CENTRE_Y, LOG_WIDTH, LOG_HEIGHT = range(5)
-"""A log odds and a box. A verifier's box is in heights of the candidate, from its centre and along the crop's axes.
-The dense network's is in strides, from the cell's centre."""
+"""The score, as a log odds, and the box, as a centre offset and the logarithms of its width and height.
+
+For a verifier, the unit is the candidate's height, and the offset is from the candidate's centre, along the crop's
+axes. For the dense network, the unit is the grid's stride, and the offset is from the cell's centre."""
 
 KEYPOINTS = 5
 """A verifier's x and y of each keypoint follow, and then perhaps a correction of the roll, in clockwise radians."""
 
 COSINE, SINE = 5, 6
-"""The dense network gives these of the roll instead."""
+"""The dense network has no keypoints. Its outputs 5 and 6 are the cosine and the sine of the roll."""

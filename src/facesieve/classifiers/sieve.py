@@ -1,7 +1,8 @@
 """The sieve: a fast first stage that rejects most of an image.
 
-It is a boosted sum of weak learners. Each learner compares four pairs of cells (see `features.channels`), and looks up
-its score in a table by the four results. The kernels score 64 neighbouring windows at once.
+It is a boosted sum of weak learners. A cell is a small block of pixels, with one value in each feature channel (see
+`features.channels`). Each learner compares four pairs of cells, and uses the four results as a 4-bit index into its
+table of scores. The kernels score 64 neighbouring windows at once.
 """
 
 import functools
@@ -38,13 +39,15 @@ GROUP = 8
 """The weak learners in a group. A window can be rejected after each group."""
 
 UNIT = 32
-"""The tables hold integers, and a sum of this much is a score of 1."""
+"""The tables hold fixed-point scores: a window's score is the sum of its table entries divided by this."""
 
-# Cells that a window may extend past a level. The channels' filters need the rest of the margin.
+# How many cells a window may extend past a level's edge. The channels' filters need the rest of the level's padding.
 _MAX_OVERHANG = MARGIN // CELL - 3
 _BAND_CELLS = 64_000  # Few enough that a band's channels stay in the L2 cache.
 _MIN_BAND_ROWS = 48
-_DENSE_WINDOWS = 3_000  # A level with no more windows than this is scanned row by row, whatever `row_step` is.
+_MOST_WINDOWS_FOR_EVERY_ROW = (
+    3_000  # A level with no more windows than this is scanned row by row, whatever `row_step` is.
+)
 _REJECTED = -32_768  # The score of a rejected window: the lowest int16.
 
 # A band is a run of rows of windows in one level. It is the unit of work of a thread.
@@ -53,7 +56,7 @@ _BAND = np.dtype(
         ("address", np.int64),  # Of its top left pixel in the pyramid.
         ("stride", np.int64),  # Bytes from one row of pixels to the next.
         ("columns", np.int64),  # Of cells.
-        ("rows", np.int64),  # Of windows, including those that only overlap a neighbouring band.
+        ("rows", np.int64),  # Rows of windows, including the extra rows that belong to a neighbouring band.
         ("own_start", np.int64),  # The range of rows whose maxima this band reports.
         ("own_stop", np.int64),
         ("row_step", np.int64),
@@ -131,7 +134,7 @@ class Sieve(Stage, kind="sieve"):
     def describe(self) -> str:
         return f"sieve of {len(self.tables)} tables"
 
-    def for_all_quarters(self, window: Window) -> Stage | None:
+    def for_any_roll(self, window: Window) -> Stage | None:
         return replace(self, turns=4) if window.width == window.height else None
 
     def without_exits(self) -> "Sieve":
@@ -176,7 +179,7 @@ def _plan_scan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[_ScanPla
             continue
         windows, columns = windows_across * windows_down, windows_across + window_columns + 1
         band_count = math.ceil(windows_down / max(_BAND_CELLS // columns, _MIN_BAND_ROWS))
-        step = sieve.row_step if windows > _DENSE_WINDOWS else 1
+        step = sieve.row_step if windows > _MOST_WINDOWS_FOR_EVERY_ROW else 1
         edges = [windows_down * index // band_count // step * step for index in range(band_count)]
         for start, stop in zip(edges, [*edges[1:], windows_down], strict=True):
             # One more row on either side is needed to tell which windows at the band's edge are maxima.

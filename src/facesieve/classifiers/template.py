@@ -29,7 +29,7 @@ class Template(Refiner, kind="template"):
     offsets: Floats
     box_height: float
     keypoints: int = 0
-    thinning: MergeRule | None = None
+    merge_first: MergeRule | None = None
     previous_score_weight: float = 0.0
 
     def check(self) -> None:

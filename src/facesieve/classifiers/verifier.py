@@ -19,7 +19,7 @@ from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
 _BATCH = 8  # Crops in one pass. Their maps stay in the cache, and the last layers still fill a tile.
 _PIXELS_PER_TASK = 64_000
-_NEGLIGIBLE_ROLL = 0.14  # Radians. A crop along the axes takes a fifth of the time.
+_NEGLIGIBLE_ROLL = 0.14  # Radians. Rolls this near a multiple of 90 degrees snap to it, and crop five times faster.
 _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 
 
@@ -29,24 +29,24 @@ class Refiner(Stage):
     The new score is the crop's, plus `previous_score_weight` times the score so far.
     """
 
-    box_height: float  # Of a candidate, in the crop.
+    box_height: float  # The crop is scaled so that the candidate's box is this many pixels tall.
     keypoints: int
-    thinning: MergeRule | None  # Applied first, so that an object is not verified many times.
+    merge_first: MergeRule | None  # Non-maximum suppression before cropping, so an object is not verified many times.
     previous_score_weight: float
     corrects_roll = False
 
     def check(self) -> None:
         self.require_number("box_height", 2, 256)
         self.require_number("keypoints", 0, 500, whole=True)
-        self.require(isinstance(self.thinning, MergeRule | None), "thinning must be a merge rule")
+        self.require(isinstance(self.merge_first, MergeRule | None), "merge_first must be a merge rule")
         self.require_number("previous_score_weight", 0, 4)
 
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(not first, "it cannot be the first stage")
 
-    def for_all_quarters(self, window: Window) -> Stage:
-        thinning = self.thinning and self.thinning.for_all_quarters()
-        return type(self)(**self.fields() | {"thinning": thinning})
+    def for_any_roll(self, window: Window) -> Stage:
+        merge_first = self.merge_first and self.merge_first.for_any_roll()
+        return type(self)(**self.fields() | {"merge_first": merge_first})
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
         """A row for each candidate: its score, four corrections, the keypoints and perhaps the roll."""
@@ -54,8 +54,8 @@ class Refiner(Stage):
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         assert candidates is not None
-        if self.thinning:
-            candidates = self.thinning.merge(candidates)
+        if self.merge_first:
+            candidates = self.merge_first.merge(candidates)
         return self._refine(pyramid, candidates, threshold)
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
@@ -68,14 +68,15 @@ class Refiner(Stage):
 class Verifier(Refiner, kind="verifier"):
     """A network, whose score is a log odds.
 
-    With `doubtful`, it looks only at candidates whose score so far is in that range, and passes the rest on as they
-    are. The stage before must then give the same keypoints, and scores on the same scale.
+    If `doubtful` is set, it holds a range of scores for each effort. Only candidates whose score so far is in that
+    range are rescored; the rest pass through unchanged.
+    The stage before must then give the same keypoints, and scores on the same scale.
     """
 
     network: Network
     box_height: float
     keypoints: int = 0
-    thinning: MergeRule | None = None
+    merge_first: MergeRule | None = None
     previous_score_weight: float = 0.0
     corrects_roll: bool = False
     doubtful: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
@@ -139,7 +140,7 @@ def _apply_outputs(
     outputs: Floats,
     previous_score_weight: np.float32,
     threshold: np.float32,
-    turns: bool,
+    corrects_roll: bool,
     passed: Floats,
 ) -> int:
     """Write the corrected candidates that reach the threshold, and return their number."""
@@ -160,7 +161,7 @@ def _apply_outputs(
             size = height * np.exp(_bounded(outputs[i, output.LOG_WIDTH + axis]))
             passed[count, axis], passed[count, axis + 2] = centre - size / 2, centre + size / 2
         roll = table[i, ROLL]
-        if turns:
+        if corrects_roll:
             roll += _bounded(outputs[i, output.KEYPOINTS + coordinates])
             square = QUARTER * np.rint(roll / QUARTER)
             roll = square if abs(roll - square) < _NEGLIGIBLE_ROLL else roll

@@ -47,7 +47,7 @@ def read_set(data: Path, name: str) -> list[Example]:
     return read_coco(data / name)
 
 
-def is_held_back(portrait: Example) -> bool:
+def is_held_out(portrait: Example) -> bool:
     """A tenth of the AFLW photos is kept out of training, to measure landmarks on."""
     return portrait.attributes.get("source") == "aflw" and portrait.attributes["photo"] % 10 == 0
 
@@ -59,7 +59,7 @@ def is_drawn(example: Example) -> bool:
 
 def read_portraits(data: Path) -> list[Example]:
     """The training portraits. They may show other, unlabelled faces, so they are not used as background."""
-    return [replace(p, exhaustive=False) for p in read_set(data, "train/portraits") if not is_held_back(p)]
+    return [replace(p, exhaustive=False) for p in read_set(data, "train/portraits") if not is_held_out(p)]
 
 
 def read_training(data: Path) -> list[Example]:

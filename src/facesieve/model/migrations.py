@@ -2,7 +2,7 @@
 
 from typing import Any
 
-_VERIFIER_FIELDS = {"carry": "previous_score_weight"}
+_VERIFIER_FIELDS = {"carry": "previous_score_weight", "thinning": "merge_first"}
 _NEIGHBOURHOOD_FIELDS = {"reach": "max_distance"}
 
 # For each kind of part, the fields that format 2 renamed.

@@ -1,4 +1,4 @@
-"""Running a program on 7-bit activations and 8-bit weights."""
+"""Running a `Program`, a network compiled to flat tables, on 7-bit activations and 8-bit weights."""
 
 import functools
 import math
@@ -55,7 +55,10 @@ def forward(program: Program, space: Workspace, images: int) -> None:
 
 @kernel
 def place_maps(steps: Array, maps: Array, images: int, rows: int, columns: int) -> tuple[int, int]:
-    """Fill in each map's size and place. Returns the bytes and the floats needed, or zeros if the maps do not fit."""
+    """Fill in each feature map's size and its offset in the workspace. Returns the numbers of bytes and floats needed.
+
+    Both are zero if the input size makes a map empty, or gives a shortcut the wrong size.
+    """
     maps[0].rows, maps[0].columns = rows, columns
     for index, step in enumerate(steps):
         source, target = maps[step.source], maps[index + 1]
@@ -87,7 +90,11 @@ def place_maps(steps: Array, maps: Array, images: int, rows: int, columns: int) 
 
 @kernel
 def _clear_border(target: Record, activations: Bytes, images: int) -> None:
-    """One row's right border and the next one's left border lie together, as do the corners with their rows."""
+    """Zero the padding around a feature map.
+
+    One row's right padding and the next row's left padding are adjacent in memory, so one slice clears both. Likewise
+    the top padding adjoins the first row's left padding, and the bottom padding adjoins the last row's right padding.
+    """
     side = target.border * target.channels
     if not side:
         return
@@ -103,7 +110,7 @@ def _clear_border(target: Record, activations: Bytes, images: int) -> None:
 
 @kernel
 def _convolve(program: Program, space: Workspace, index: int, start: int, stop: int) -> None:
-    """Compute rows `start` to `stop` of one step's map, counting on through the batch."""
+    """Compute rows `start` to `stop` of one layer's output. Row numbers run on from one image to the next."""
     step, activations = program.steps[index], space.activations
     source, target, shortcut = space.maps[step.source], space.maps[index + 1], space.maps[max(step.shortcut, 0)]
     quads, shift = step.columns * source.channels // 4, step.shortcut_shift
@@ -117,7 +124,8 @@ def _convolve(program: Program, space: Workspace, index: int, start: int, stop: 
     image, y, x = start // target.rows, start % target.rows, 0
     waiting = (stop - start) * target.columns
     while waiting > 0:
-        # A tile takes the next pixels, across the ends of rows and images. The last tile repeats its last pixel.
+        # A tile is the next `TILE_PIXELS` output pixels, computed together. It can span rows and images.
+        # The last tile is filled up by repeating its last pixel.
         for pixel in range(TILE_PIXELS):
             corners[pixel] = _place(source, image, y * step.stride - step.padding, x * step.stride - step.padding)
             targets[pixel] = _place(target, image, y, x)

@@ -12,9 +12,9 @@ from facesieve.kernels.tile import BLOCK_CHANNELS
 from facesieve.nn.layers import Layer
 
 NONE = -1
-"""The shortcut of a step that has none, and the buffer of an output."""
+"""Marks "shortcut" in a step without a skip connection, and "buffer" in an output map, which has no byte buffer."""
 
-# Map 0 is the network's input, and step i writes map i + 1.
+# A step is one compiled layer, and a map is a feature map. Map 0 is the network's input, and step i writes map i + 1.
 STEP = np.dtype(
     [
         (name, np.int64)
@@ -98,7 +98,7 @@ def compile_layers(layers: Sequence[Layer], input_channels: int) -> Program:
 
 
 def _share_buffers(steps: Array, is_output: Sequence[bool]) -> list[int]:
-    """A buffer for each map: the first whose last map has been read for the last time."""
+    """Assign each map the first free buffer. A buffer is free once no remaining step reads the map that it holds."""
     last_reader = {int(step[field]): index for index, step in enumerate(steps) for field in ("source", "shortcut")}
     buffers, busy_until = [0], [last_reader[0]]
     for index in range(len(steps)):

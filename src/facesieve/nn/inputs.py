@@ -23,7 +23,7 @@ CHANNEL_ORDER = 0, 1, 2, 1
 COLOUR_CHANNELS = len(CHANNEL_ORDER)
 
 TONE_LINES = (2, 0), (0.5, 32), (0.25, 64)
-"""The slopes and offsets of `lift_shadows`, which gives the least of these lines."""
+"""The (slope, offset) of three straight lines. The tone curve of `lift_shadows` is their pointwise minimum."""
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""The two shapes of network: one that sums up a crop, and one that maps a whole image to grids."""
+"""The two kinds of network: one that reduces a crop to a vector, and one that maps a whole image to grids."""
 
 import functools
 from dataclasses import dataclass
@@ -90,7 +90,7 @@ class GridNetwork(_Layered, kind="grid-network"):
 
     @functools.cached_property
     def halo(self) -> int:
-        """No pixel further than this beyond a cell's edges changes its vector. A multiple of every stride."""
+        """How many input pixels a cell's receptive field extends past its edges, rounded up to a multiple of 64."""
         halos = [0]
         for step, stride in zip(self.program.steps, self._strides[1:], strict=True):
             through_source = halos[step["source"]] + int(step["padding"]) * self._strides[step["source"]]

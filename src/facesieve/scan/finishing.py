@@ -19,7 +19,7 @@ class _Calibration(NamedTuple):
     min_confidence: float
 
 
-def boxed(found: Candidates, min_height: float, max_height: float) -> Candidates:
+def to_axis_aligned(found: Candidates, min_height: float, max_height: float) -> Candidates:
     """Convert rotated boxes to axis-aligned ones, and keep those from `min_height` to `max_height` tall.
 
     An object is taken to be the ellipse that fills its rotated box, and the new box is the one around that ellipse.
@@ -59,7 +59,7 @@ def _align_to_axes(table: Floats, min_height: float, max_height: float) -> int:
         width, height = table[i, X1] - table[i, X0], table[i, Y1] - table[i, Y0]
         for column in range(table.shape[1]):
             table[kept, column] = table[i, column]
-        # Rotating an ellipse moves this much from the square of its extent in y to the square of its extent in x.
+        # For the box around the rotated ellipse, width**2 grows by this amount, and height**2 shrinks by the same.
         exchanged = (height * height - width * width) * np.sin(table[i, ROLL]) ** 2
         if exchanged:
             for axis in range(2):

@@ -19,8 +19,11 @@ class MergeRule(Part):
         """One candidate for each object, best first."""
         raise NotImplementedError
 
-    def for_all_quarters(self) -> "MergeRule":
-        """The variant of this rule for a search of all rolls, where an early estimate of the roll may be wrong."""
+    def for_any_roll(self) -> "MergeRule":
+        """The variant of this rule for `rotation="any"`.
+
+        An early stage may get the roll wrong, so overlapping candidates with very different rolls should both survive.
+        """
         return self
 
 
@@ -85,7 +88,7 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
         self.require_number("blend_iou", 0, 1)
         self.require_number("max_roll_difference", 0, 180)
 
-    def for_all_quarters(self) -> MergeRule:
+    def for_any_roll(self) -> MergeRule:
         return replace(self, max_roll_difference=60)
 
     @functools.cached_property

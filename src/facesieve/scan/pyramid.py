@@ -1,4 +1,4 @@
-"""An image at a ladder of scales, laid out so that kernels can read it."""
+"""An image pyramid, laid out so that kernels can read it."""
 
 import functools
 import math
@@ -21,12 +21,12 @@ MARGIN = 16
 """Repeated edge pixels around each level, for windows that overhang the image."""
 
 LARGEST_OBJECT = 1.3
-"""In image sides: a tight crop cuts off part of its object."""
+"""The largest object to search for, as a multiple of the image's size. In a tight crop, it is larger than the image."""
 
 OFFSET, STRIDE, WIDTH, HEIGHT = range(4)
 """The columns of `Layout.rasters`. Offsets and strides are in bytes."""
 
-# A colour pyramid reads its image as it comes, and makes levels of four bytes a pixel.
+# A colour pyramid reads the input image in its own pixel format. The levels that it makes have four bytes a pixel.
 _RGB = PixelFormat(3, COLOUR_CHANNELS, CHANNEL_ORDER)
 _BGR = PixelFormat(3, COLOUR_CHANNELS, (2, 1, 0, 1))
 _GRAY_AS_COLOUR = PixelFormat(1, COLOUR_CHANNELS, GRAY.order)
@@ -42,7 +42,8 @@ _SPARE_DETAIL = 1.12
 class Window(Part, kind="window"):
     """The scanned window, and the object's box centred in it, in pixels of a pyramid level.
 
-    Unless it `is_scanned`, it only says how much detail the stages need, and each level halves the one before.
+    If `is_scanned` is false, no window slides over the image. The sizes then only set the resolution that the stages
+    need, and each pyramid level is half the size of the one before.
     """
 
     width: int
@@ -78,7 +79,7 @@ class Layout:
     scales: Array  # (levels,) level pixels for each image pixel
     rasters: Ints  # (levels, 4); without the margins
     sources: Ints  # (levels,) the level that each is resampled from
-    scanned: range  # The levels to search. The others are steps on the way, and sources of crops.
+    scanned: range  # The levels to search. The others serve only to make smaller levels, and to cut crops from.
     size: int
 
 
@@ -224,7 +225,10 @@ def _fill(levels: Levels, sources: Ints, pixels: Bytes, first: int, last: int, s
 
 @kernel
 def level_for(scales: Array, scale: float) -> int:
-    """The level to crop from at `scale`: the smallest reduced one with detail to spare, else the image."""
+    """The level to crop from at `scale`.
+
+    It is the smallest downscaled level whose scale is at least `_SPARE_DETAIL * scale`, or else the image itself.
+    """
     found = 0
     for level in range(1, len(scales)):
         if _SPARE_DETAIL * scale <= scales[level] < 1:

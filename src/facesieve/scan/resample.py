@@ -12,7 +12,7 @@ BLOCK = 32
 """Rows are written in whole blocks of this many bytes."""
 
 MAX_STEP = 2.0
-"""The largest step at which eight output bytes still find their inputs in one load."""
+"""The largest step (source pixels per output pixel) at which one load holds the inputs of eight output bytes."""
 
 LOAD_BYTES = 16
 """The bytes in such a load. A raster with shorter rows needs this much slack after its end."""
@@ -56,8 +56,9 @@ class Canvas(NamedTuple):
 
 @kernel
 def resample(source: Raster, left: float, top: float, step: float, out: Canvas, start: int, stop: int) -> None:
-    """Write rows `start` to `stop` of the picture whose pixels are `step` wide from (`left`, `top`).
+    """Write rows `start` to `stop` of a resized view of `source`.
 
+    The view's top left corner is at (`left`, `top`) in the source, and each of its pixels is `step` source pixels wide.
     Past the source's edge, the edge pixels repeat.
     """
     size, channel_bits = source.format.size, 2 * (source.format.channels > 1)
@@ -101,7 +102,7 @@ def resample(source: Raster, left: float, top: float, step: float, out: Canvas, 
 
 @kernel
 def resample_turned(source: Raster, x: float, y: float, step: float, roll: float, out: Canvas, height: int) -> None:
-    """`resample` for a picture centred on (`x`, `y`) whose rows run `roll` radians clockwise.
+    """Like `resample`, for a view centred on (`x`, `y`) in the source and rotated clockwise by `roll` radians.
 
     It takes any step. The rows of `out` must have no gaps, and a multiple of 16 pixels is written.
     """

@@ -94,7 +94,7 @@ class Stage(Part):
         """The variant of this stage for an index into `EFFORTS`. Most stages need only another threshold."""
         return self
 
-    def for_all_quarters(self, window: Window) -> "Stage | None":
+    def for_any_roll(self, window: Window) -> "Stage | None":
         """The variant of this stage that also finds objects sideways and upside down, or None if it has none."""
         return None
 

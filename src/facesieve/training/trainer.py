@@ -1,6 +1,6 @@
 """Training a detector on a user's own objects.
 
-It plans the windows, trains and validates a model with some images held back, and then trains on all images.
+It plans the windows, trains and validates a model with some images held out, and then trains on all images.
 """
 
 import logging
@@ -40,7 +40,7 @@ _MINED_PIXELS = 250_000_000  # Each round of bootstrapping searches about this m
 
 @dataclass(frozen=True)
 class Validation:
-    """How a model trained without the held-back images did on them, at the default threshold."""
+    """How a model trained without the held-out images did on them, at the default threshold."""
 
     images: int
     objects: int
@@ -50,7 +50,7 @@ class Validation:
     def __str__(self) -> str:
         precision, recall = self.found / max(self.found + self.false_positives, 1), self.found / self.objects
         return (
-            f"precision {precision:.0%}, recall {recall:.0%} on {self.images} held-back images "
+            f"precision {precision:.0%}, recall {recall:.0%} on {self.images} held-out images "
             f"({self.found} of {self.objects} found, {self.false_positives} false)"
         )
 
@@ -136,7 +136,7 @@ def _pixels(example: Example) -> float:
 def _hold_back(examples: Sequence[Example], groups: Sequence[Samples], rng: np.random.Generator) -> Mask:
     """Choose the validation images: the same fraction of those with objects as of those without.
 
-    At most half of the objects of any one shape are held back.
+    At most half of the objects of any one shape are held out.
     """
     held = np.zeros(len(examples), bool)
     with_objects = np.unique(np.concatenate([group.images for group in groups]))

@@ -1,4 +1,4 @@
-"""Random changes of light and colour, and things in the way, for a batch of views.
+"""Photometric augmentation and random occlusion for a batch of views (training crops; see `views`).
 
 Background gets the same changes as objects, so that no change becomes a sign of an object.
 """
@@ -59,13 +59,13 @@ def augment(rgb: Tensor, outside: Tensor, subjects: Subjects) -> Tensor:
 def _for_some(share: float, change: Callable[..., Tensor], rgb: Tensor, *settings: Tensor) -> Tensor:
     """Apply `change` to a random share of the views, and spend no time on the rest."""
     count = share * len(rgb)
-    count = round(count) if ON_GPU else int(count + uniform(0, 1))  # A recorded step needs a fixed count.
+    count = round(count) if ON_GPU else int(count + uniform(0, 1))  # A CUDA graph needs a fixed count.
     chosen = uniform(0, 1, len(rgb)).argsort()[:count]
     return rgb.index_copy_(0, chosen, change(rgb[chosen], *(setting[chosen] for setting in settings)))
 
 
 def _places(frame: Tensor, side: int) -> tuple[Tensor, Tensor]:
-    """Each pixel's place across and down the subject, from its centre, in its heights."""
+    """Each pixel's x and y along the subject's own axes, from the subject's centre, in units of its height."""
     centre_x, centre_y, _, height, roll = frame.split(1, 1)
     x, y = pixel_places(side)
     x, y = (x - centre_x) / height, (y - centre_y) / height

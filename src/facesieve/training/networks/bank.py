@@ -81,7 +81,11 @@ class PhotoBank:
         return self._shared_out(torch.ones(len(photos), device=DEVICE), photos, shares)
 
     def object_weights(self, shares: Mapping[str, float], least_height: float) -> Tensor:
-        """The same for objects. One in a crowd counts for less, and one too hard to have a roll for more."""
+        """A sampling weight for each object, such that each source has its share of the total.
+
+        An object in a crowded photo weighs less. One over 20 pixels tall whose roll is unknown is taken to be a hard
+        example, and weighs more.
+        """
         usable = ~self.objects.ignored & (self.objects.boxes[:, 3] >= least_height)
         hardness = torch.where(self.objects.rolls.isnan() & (self.objects.boxes[:, 3] > 20), 1.6, 1.0)
         weights = usable * hardness / self.object_counts[self.photo_of_object].sqrt()

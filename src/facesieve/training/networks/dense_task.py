@@ -12,7 +12,7 @@ from facesieve.nn.inputs import MIDDLE, SPREAD
 from facesieve.training.networks.augmentation import Subjects, augment
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import iou, pick, roll_targets
-from facesieve.training.networks.device import DEVICE, ON_GPU, Lottery, Tensor, chance, fused, normal, uniform
+from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor, WeightedSampler, chance, fused, normal, uniform
 from facesieve.training.networks.module import Module
 from facesieve.training.networks.views import Views, borders_near, random_steps, render
 
@@ -49,13 +49,13 @@ class Scenes(NamedTuple):
 
 @dataclass(frozen=True)
 class DenseTask:
-    object_shares: Mapping[str, float]  # Of each source, among the views that are drawn around an object.
-    background_shares: Mapping[str, float]  # And among those that are drawn anywhere.
+    object_shares: Mapping[str, float]  # Each data set's share of the views that are sampled around an object.
+    background_shares: Mapping[str, float]  # Each data set's share of the views sampled at random places.
     batch_size: int = 256 if ON_GPU else 16
 
     @staticmethod
     def prepare(module: Module) -> None:
-        """Start a new network at rare objects of a usual size."""
+        """Initialise the output biases to a low prior probability of an object, a typical box size and no roll."""
         with torch.no_grad():
             for layer in module.design:
                 if layer.is_output:
@@ -63,8 +63,8 @@ class DenseTask:
                     biases[SCORE], biases[LOG_WIDTH : LOG_WIDTH + 2], biases[COSINE] = -4.5, 1.0, 0.8
 
     def scenes(self, bank: PhotoBank) -> Callable[[], Scenes]:
-        objects = Lottery(bank.object_weights(self.object_shares, least_height=10))
-        backgrounds = Lottery(bank.photo_weights(self.background_shares))
+        objects = WeightedSampler(bank.object_weights(self.object_shares, least_height=10))
+        backgrounds = WeightedSampler(bank.photo_weights(self.background_shares))
         return lambda: _draw_scenes(bank, objects, backgrounds, self.batch_size)
 
     def batches(self, bank: PhotoBank) -> Callable[[], tuple[Tensor, tuple[Tensor, ...]]]:
@@ -91,11 +91,11 @@ class DenseTask:
         wrong = functional.binary_cross_entropy_with_logits(scores, quality, reduction="none")
         focal = wrong * (scores.sigmoid() - quality).square()
         shifts = ((boxes[..., :2] - true_boxes[..., :2]).abs() / true_boxes[..., 2:].clamp(min=4)).clamp(max=2).sum(-1)
-        turns = (directions - torch.stack([true_rolls.cos(), true_rolls.sin()], -1)).abs().sum(-1)
+        roll_errors = (directions - torch.stack([true_rolls.cos(), true_rolls.sin()], -1)).abs().sum(-1)
         parts = (
             1.5 * focal * (weights + negative),
             weights * (1 - overlaps + shifts / 4),
-            weights * roll_weights * turns / 4,
+            weights * roll_weights * roll_errors / 4,
         )
         return torch.stack([part.sum() for part in parts]) / weights.sum().clamp(min=1)
 
@@ -108,7 +108,7 @@ def decode(outputs: list[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
     return cells[..., SCORE], torch.cat([centres, sizes], -1), cells[..., COSINE : SINE + 1]
 
 
-def _draw_scenes(bank: PhotoBank, objects: Lottery, backgrounds: Lottery, n: int) -> Scenes:
+def _draw_scenes(bank: PhotoBank, objects: WeightedSampler, backgrounds: WeightedSampler, n: int) -> Scenes:
     # 1. A subject for each view: an object, or a random box.
     chosen, on_object = objects.draw(n), chance(0.78, n)
     photos = torch.where(on_object, bank.photo_of_object[chosen], backgrounds.draw(n))
@@ -163,7 +163,7 @@ def _assign(boxes: Tensor, wanted: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     )
     is_central = (across < (0.3 * width).maximum(0.7 * stride)) & (down < (0.3 * height).maximum(0.7 * stride))
     distances, owners = torch.where(wanted[:, None] & suits_grid & is_central, across + down, torch.inf).min(2)
-    # The parts of a very large object are background, but not the whole of it.
+    # Cells on an object of `_LARGEST` or more are ignored in the coarsest grid, but are background in the finer grids.
     covers = (across < width / 2 + 3) & (down < height / 2 + 3) & ((height < _LARGEST) | (stride == max(STRIDES)))
     ignored = (~wanted[:, None] & (height > 0) & covers).any(2)
     positive = distances < torch.inf

@@ -55,12 +55,12 @@ def chance(probability: float, *shape: int) -> Tensor:
     return uniform(0, 1, *shape) < probability
 
 
-class Lottery:
+class WeightedSampler:
     """Draws indices in proportion to their weights."""
 
     def __init__(self, weights: Tensor) -> None:
         self._bounds = weights.double().cumsum(0) / weights.double().sum()
 
     def draw(self, count: int) -> Tensor:
-        tickets = torch.rand(count, dtype=torch.float64, device=DEVICE)
-        return torch.searchsorted(self._bounds, tickets, right=True).clamp(max=len(self._bounds) - 1)
+        draws = torch.rand(count, dtype=torch.float64, device=DEVICE)
+        return torch.searchsorted(self._bounds, draws, right=True).clamp(max=len(self._bounds) - 1)

@@ -40,7 +40,7 @@ class Task(Protocol):
 
 
 class Banks:
-    """A bank for each round: all the photos if they fit the device's memory, or else a fresh random part."""
+    """A `PhotoBank` for each round: all the photos if they fit the device's memory, or else a new random subset."""
 
     def __init__(self, photos: Sequence[Photo]) -> None:
         self._photos = photos
@@ -104,7 +104,7 @@ class _Stepper:
 
     def __init__(self, module: Module, task: Task, optimiser: Optimiser, bank: PhotoBank) -> None:
         self._optimiser, self._losses = optimiser, torch.zeros(0)
-        self._next_batch = task.batches(bank)  # Held, since a recorded step does not keep its tensors alive.
+        self._next_batch = task.batches(bank)  # Held, since a CUDA graph does not keep its tensors alive.
         forward, losses_of = fused(module.train()), fused(task.losses)
 
         def step() -> None:
@@ -120,7 +120,10 @@ class _Stepper:
         self._step = replayable(step)
 
     def run(self, progress: Iterable[float]) -> list[float]:
-        """A step for each share of the training done. Returns the mean losses."""
+        """Take one step for each value in `progress`, and return the mean losses.
+
+        Each value is the fraction of the whole training that is done, and sets that step's learning rate.
+        """
         total, count = torch.zeros((), device=DEVICE), 0
         for done in progress:
             self._optimiser.rate.fill_(_PEAK_RATE * min(done / _WARM_UP, 1 - done))

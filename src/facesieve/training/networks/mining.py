@@ -1,4 +1,4 @@
-"""Collecting the dense network's candidates, right and wrong, for a verifier to learn from."""
+"""Hard-example mining: collecting the dense network's true and false positives, to train a verifier on."""
 
 from typing import NamedTuple
 
@@ -11,7 +11,7 @@ from facesieve.training.networks.device import Tensor, half_precision, replayabl
 from facesieve.training.networks.module import Module
 
 BACKGROUND = -1
-"""The object of a wrong candidate."""
+"""The value in `Mined.objects` for a false positive, which matches no object."""
 
 LEAST_HEIGHT = 13
 """In photo pixels. A smaller candidate has too little detail for a verifier."""
@@ -31,9 +31,9 @@ class Mined(NamedTuple):
 
 @torch.no_grad()
 def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int) -> Mined:
-    """The worst mistakes in each of `view_count` random views, and some of its hits."""
+    """The highest-scoring false positives, and a few random true positives, in each of `view_count` random views."""
     next_scenes = task.scenes(bank)
-    latest: list[Tensor] = []  # A recorded step writes its results to the same tensors each time.
+    latest: list[Tensor] = []  # A replayed CUDA graph writes its results to the same tensors each time.
     dense.eval()
 
     def search() -> None:

@@ -1,4 +1,4 @@
-"""Freezing a trained network to 8-bit weights and 7-bit activations."""
+"""Post-training quantisation of a network to 8-bit weights and 7-bit activations."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
@@ -13,7 +13,9 @@ from facesieve.training.networks.device import Tensor
 from facesieve.training.networks.module import Module
 
 _CLIPPED_SHARE = 2e-5  # Of each channel's activations. Clipping the rarest leaves finer steps for the rest.
-_LEAST_RANGE = 0.05  # Of a channel, over its layer's largest: one that is nearly silent here may not be elsewhere.
+# A channel's range is at least this fraction of the largest range in its layer, because a channel that is nearly zero
+# on the calibration batches may be larger on other images.
+_LEAST_RANGE = 0.05
 _SHARED_FIELDS = "name", "padding", "source", "shortcut", "upsample_shortcut", "is_output"
 
 
@@ -29,7 +31,7 @@ def quantise(filters: Array, biases: Array, zero: int, output_unit: Array, strid
 
 
 @torch.no_grad()
-def freeze(module: Module, batches: Iterable[Tensor]) -> tuple[Layer, ...]:
+def quantise_network(module: Module, batches: Iterable[Tensor]) -> tuple[Layer, ...]:
     """The module's layers, with each channel's range on the batches of inputs fitted to 0..127."""
     units = _activation_units(module.eval(), batches)
     layers: list[Layer] = []
@@ -51,7 +53,7 @@ def freeze(module: Module, batches: Iterable[Tensor]) -> tuple[Layer, ...]:
 
 
 def _activation_units(module: Module, batches: Iterable[Tensor]) -> Mapping[str, Array]:
-    """For each hidden layer and channel, the value that one step of a byte stands for."""
+    """For each hidden layer and channel, the quantisation scale: the float value that the integer 1 stands for."""
     largest: dict[str, list[Tensor]] = {name: [] for name in module.norms}
     counts = dict.fromkeys(largest, 0)
     for inputs in batches:

@@ -11,15 +11,17 @@ from facesieve.nn.inputs import MIDDLE, NOISE_VARIANCE, SPREAD, TOP
 from facesieve.training.networks.augmentation import Subjects, augment
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import roll_targets
-from facesieve.training.networks.device import DEVICE, ON_GPU, Lottery, Tensor, chance, fused, normal, uniform
+from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor, WeightedSampler, chance, fused, normal, uniform
 from facesieve.training.networks.mining import BACKGROUND, LEAST_HEIGHT, Mined
 from facesieve.training.networks.views import Views, borders_near, random_steps, render
 
 # The shares of a batch that are mined. The rest are boxes near the labelled objects.
 _WRONG_SHARE, _RIGHT_SHARE = 0.52, 0.22
 
-_OVERTURNED = 2.0  # Radians. An object rolled further in its crop is background, so that the right way up wins.
-_OUT_OF_REACH = 1.3  # Between this and `_OVERTURNED`, it is neither.
+# Radians. An object rotated further than this in its crop is labelled as background, so that among crops of one
+# object, the upright one scores highest.
+_OVERTURNED = 2.0
+_OUT_OF_REACH = 1.3  # Radians. An object rotated between this and `_OVERTURNED` is left out of the loss.
 _GEOMETRY_WEIGHT = 4.0
 
 
@@ -27,27 +29,28 @@ _GEOMETRY_WEIGHT = 4.0
 class VerifierTask:
     side: int  # Of a crop, in pixels.
     box_height: float  # Of the candidate in its crop.
-    jitter: float  # The usual error of a candidate's centre, in its heights. Size and roll vary in proportion.
+    jitter: float  # Standard deviation of the noise on a box's centre, in box heights. It scales size and roll noise.
     mirror: tuple[int, ...]  # For each keypoint, the one that it becomes in a mirror image.
-    object_shares: Mapping[str, float]  # Of each source, among the boxes near labelled objects.
+    object_shares: Mapping[str, float]  # Each data set's share of the boxes sampled near labelled objects.
     candidates: Callable[[PhotoBank], Mined]
     batch_size: int = 4096 if ON_GPU else 256
 
     def batches(self, bank: PhotoBank) -> Callable[[], tuple[Tensor, tuple[Tensor, ...]]]:
         mined = self.candidates(bank)
         is_wrong, confidence = mined.objects == BACKGROUND, mined.scores.sigmoid()
-        # The dense network's mistakes count most, capped because the very worst are often objects without a box.
+        # The more wrong the dense network was about a candidate, the more often it is sampled. The weight of a false
+        # positive is capped, because the most confident ones are often real objects that were not labelled.
         wrong, right = is_wrong * confidence.clamp(max=0.4), ~is_wrong * (1.1 - confidence)
         labelled = bank.object_weights(self.object_shares, LEAST_HEIGHT)
         every_object = torch.arange(len(labelled), device=DEVICE)
         near = bank.photo_of_object, bank.objects.boxes, bank.objects.rolls.nan_to_num(), labelled, every_object
         pool = Mined(*(torch.cat(pair) for pair in zip(mined, near, strict=True)))
         mined_weights = _WRONG_SHARE * _normalised(wrong) + _RIGHT_SHARE * _normalised(right)
-        lottery = Lottery(torch.cat([mined_weights, (1 - _WRONG_SHARE - _RIGHT_SHARE) * _normalised(labelled)]))
+        sampler = WeightedSampler(torch.cat([mined_weights, (1 - _WRONG_SHARE - _RIGHT_SHARE) * _normalised(labelled)]))
         mirror = torch.tensor(self.mirror, dtype=torch.long, device=DEVICE)
 
         def next_batch() -> tuple[Tensor, tuple[Tensor, ...]]:
-            chosen = lottery.draw(self.batch_size)
+            chosen = sampler.draw(self.batch_size)
             return self._crops(bank, Mined(*(field[chosen] for field in pool)), mirror)
 
         return next_batch
@@ -107,7 +110,7 @@ def _normalised(weights: Tensor) -> Tensor:
 
 @fused
 def _standardised(crops: Tensor) -> Tensor:
-    """As `nn.inputs.normalise` leaves a crop, less its `MIDDLE` and over its `SPREAD`."""
+    """Normalise each crop as `nn.inputs.normalise` does, then subtract `MIDDLE` and divide by `SPREAD`."""
     variance, mean = torch.var_mean(crops.float(), (1, 2, 3), correction=0, keepdim=True)
     return (
         ((crops - mean) / (variance + NOISE_VARIANCE).sqrt())

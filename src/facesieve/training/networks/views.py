@@ -1,4 +1,4 @@
-"""Square views of the photos in a bank: their geometry, and their pixels."""
+"""Views: square training crops of the photos in a `PhotoBank`, each scaled, rotated and perhaps mirrored."""
 
 from typing import NamedTuple
 
@@ -16,7 +16,7 @@ class Views(NamedTuple):
     steps: Tensor  # (n, 2) photo pixels for one view pixel, across and down; negative across for a mirror image
     rolls: Tensor  # (n,) clockwise radians of the view's rows in the photo
     borders: Tensor  # (n, 4) x0, y0, x1, y1 of the part of the photo that is shown; its edge pixels repeat
-    blur: Tensor  # (n,) how many times more the photo is halved than the steps call for
+    blur: Tensor  # (n,) blurs a view by sampling it this many pyramid levels coarser than `steps` needs
 
     @property
     def mirrored(self) -> Tensor:
@@ -61,7 +61,10 @@ def random_steps(step: Tensor, stretch: float) -> Tensor:
 
 
 def borders_near(boxes: Tensor, margins: Tensor, cut: Tensor, photo_sizes: Tensor) -> Tensor:
-    """The photos' borders, but those that `cut` marks lie `margins` box heights from the box's centre; all (n, 4)."""
+    """The part of each photo to show, as (n, 4) x0, y0, x1, y1. `boxes`, `margins` and `cut` are (n, 4) too.
+
+    Each side is the photo's own edge. Where `cut` is true, it moves in to `margins` box heights from the box's centre.
+    """
     whole = torch.cat([torch.zeros_like(photo_sizes), photo_sizes], 1)
     distances = margins * boxes[:, 3:]
     low = (boxes[:, :2] - distances[:, :2]).clamp(min=0)
@@ -82,7 +85,11 @@ def render(bank: PhotoBank, views: Views, side: int) -> tuple[Tensor, Tensor]:
 
 @fused
 def _taps(views: Views, levels: Tensor, starts: Tensor, sizes: Tensor, side: int) -> tuple[Tensor, ...]:
-    """For each pixel: the indices of the two left of its four sources, its weights, and whether it is outside."""
+    """The inputs of bilinear interpolation for each view pixel.
+
+    They are the indices of the upper left and lower left source pixels, the x and y weights, and whether the pixel
+    lies outside the view's borders.
+    """
 
     def per_view(values: Tensor) -> Tensor:
         return values[..., None, None]

@@ -34,7 +34,7 @@ SIEVE_ROUNDS = 3
 
 _TEMPLATE_BOX_SIDE, _TEMPLATE_CELL = 48, 6  # In pixels of the template's crop.
 _DEGRADATION = Degradation(light=0.3, blur=0.3, occlusion=0.1, noise=0.2)
-_THINNING = OverlapMerge(max_iou=0.6)
+_FIRST_MERGE = OverlapMerge(max_iou=0.6)
 _MERGE = OverlapMerge(max_iou=0.3, max_inside=0.7, blend_iou=0.5)
 
 
@@ -118,7 +118,7 @@ def _train_template(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Sta
             aspect=window.aspect,
         ),
         features=OrientedGradients(columns, rows, cell=_TEMPLATE_CELL),
-        thinning=_THINNING,
+        merge_first=_FIRST_MERGE,
     )
     background, jitter = max(count, 1000), job.jitter(shift=0.04, scale=0.072)
     schedule = job.schedule(objects=count, background=background, later_background=background // 2, jitter=jitter)
@@ -147,7 +147,7 @@ def _train_network(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stag
             Convolution(channels=64, side=3, stride=1),
         ),
         keypoints=job.training_set.objects.keypoints.shape[1],
-        thinning=_THINNING,
+        merge_first=_FIRST_MERGE,
         learning_rate=0.01,
     )
     schedule = replace(

@@ -39,12 +39,12 @@ def assemble(dense: tuple[Layer, ...], small: tuple[Layer, ...], large: tuple[La
     """The settings are from val/. Each triple is for the efforts fast, balanced and thorough."""
     first_look = replace(
         _verifier(small, SMALL_CROP, weight=0.6, offset=0.0),
-        thinning=OverlapMerge(0.4, blend_iou=0.5),
+        merge_first=OverlapMerge(0.4, blend_iou=0.5),
         previous_score_weight=1.0,
     )
     second_look = replace(
         _verifier(large, LARGE_CROP, weight=0.6, offset=0.0),
-        thinning=OverlapMerge(0.5, blend_iou=0.5),
+        merge_first=OverlapMerge(0.5, blend_iou=0.5),
         previous_score_weight=0.5,
         doubtful=((0.0, 0.0), (-2.0, 2.0), (-3.0, 3.0)),
     )

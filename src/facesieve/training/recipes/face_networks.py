@@ -17,7 +17,7 @@ from facesieve.training.networks.device import ON_GPU
 from facesieve.training.networks.loop import Banks, Task, load_weights, train
 from facesieve.training.networks.mining import Mined, mine
 from facesieve.training.networks.module import Conv, Module, pointwise
-from facesieve.training.networks.quantisation import freeze
+from facesieve.training.networks.quantisation import quantise_network
 from facesieve.training.networks.shards import Photo
 from facesieve.training.networks.verifier_task import VerifierTask
 
@@ -125,5 +125,5 @@ def train_networks(
     frozen = []
     for _, module, task, _, range_samples in all_lessons:
         next_batch = task.batches(bank)
-        frozen.append(freeze(module, (next_batch()[0] for _ in range(-(-range_samples // task.batch_size)))))
+        frozen.append(quantise_network(module, (next_batch()[0] for _ in range(-(-range_samples // task.batch_size)))))
     return frozen

@@ -64,10 +64,10 @@ def write_shards(data: Path, folder: Path) -> list[Path]:
     return list(jobs)
 
 
-def read_masked(data: Path, *, held_back: bool) -> list[Example]:
-    """Photos of masked faces. A tenth is held back from training, to measure on."""
+def read_masked(data: Path, *, held_out: bool) -> list[Example]:
+    """Photos of masked faces. A tenth is held out from training, to measure on."""
     files = [*(data / "more/mafa").glob("**/JPEGImages/*"), *(data / "more/masks/images").iterdir()]
-    chosen = [file for file in sorted(files) if (zlib.crc32(file.stem.encode()) % 10 == 0) == held_back]
+    chosen = [file for file in sorted(files) if (zlib.crc32(file.stem.encode()) % 10 == 0) == held_out]
     return [_with_voc_boxes(file) for file in chosen]
 
 
@@ -93,7 +93,7 @@ def _list_sources(data: Path) -> dict[str, list[Example]]:
         "wider": read_set(data, "more/wider"),
         "portraits": [portrait for portrait in read_portraits(data) if portrait.keypoints.size],
         "fairface": unboxed("more/fairface"),
-        "masks": read_masked(data, held_back=False),
+        "masks": read_masked(data, held_out=False),
         "scenery": read_set(data, "train/scenery"),
         "everyday": voc + unboxed("more/coco-people"),
         "news": unboxed("more/fddb"),

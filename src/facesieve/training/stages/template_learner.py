@@ -33,7 +33,7 @@ class TemplateLearner:
     thresholds: tuple[float, ...]
     patch_format: PatchFormat
     features: Features
-    thinning: MergeRule
+    merge_first: MergeRule
     max_candidates: int = 3000  # The most to score in one image.
     C: float = 0.001
     alpha: float = 0.02  # The ridge penalty, for each patch.
@@ -41,7 +41,7 @@ class TemplateLearner:
 
     def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
         candidates = run_stages(self.earlier_stages, self.thresholds, pyramid)
-        boxes = self.thinning.merge(candidates).boxes
+        boxes = self.merge_first.merge(candidates).boxes
         boxes = boxes[rng.permutation(len(boxes))[: self.max_candidates if self.template else self.max_candidates // 4]]
         if self.template is None:
             return Candidates.of(boxes, 0)
@@ -70,7 +70,9 @@ class TemplateLearner:
         matrix = np.column_stack([svm.coef_[0], self._corrections[:-1]]).astype(np.float32)
         offsets = np.r_[svm.intercept_ - svm.coef_[0] @ middle, self._corrections[-1]].astype(np.float32)
         keypoints = (len(offsets) - 5) // 2
-        self.template = Template(self.features, matrix, offsets, self.patch_format.box_height, keypoints, self.thinning)
+        self.template = Template(
+            self.features, matrix, offsets, self.patch_format.box_height, keypoints, self.merge_first
+        )
         return f"{len(self._objects):,} objects, {len(self._background):,} negatives"
 
     def _fit_corrections(self, objects: Patches) -> Array:

@@ -92,14 +92,14 @@ class VerifierLearner:
     patch_format: PatchFormat
     layers: tuple[Convolution, ...]
     keypoints: int = 0
-    thinning: MergeRule | None = None
+    merge_first: MergeRule | None = None
     learning_rate: float = 0.004
     verifier: Verifier | None = dataclasses.field(default=None, init=False)
 
     def hard_negatives(self, pyramid: Pyramid, rng: np.random.Generator) -> Candidates:
         candidates = run_stages(self.earlier_stages, self.thresholds, pyramid)
-        if self.thinning:
-            candidates = self.thinning.merge(candidates)
+        if self.merge_first:
+            candidates = self.merge_first.merge(candidates)
         if self.verifier is None:
             return Candidates.of(candidates.boxes, 0)
         scores = self.verifier.outputs(pyramid, candidates)[:, SCORE]
@@ -126,7 +126,7 @@ class VerifierLearner:
                 optimiser.zero_grad()
             totals += losses.detach()
         network = self._freeze(crops[np.concatenate(batches[:8])])
-        self.verifier = Verifier(network, self.patch_format.box_height, self.keypoints, self.thinning)
+        self.verifier = Verifier(network, self.patch_format.box_height, self.keypoints, self.merge_first)
         return "loss {:.4f}, errors: box {:.4f}, keypoints {:.4f}".format(*totals / len(batches))
 
     @property
