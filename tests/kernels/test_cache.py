@@ -24,8 +24,7 @@ def probe():
 def package(tmp_path):
     """The compiler, and a kernel whose constant comes through two imports."""
     folder = tmp_path / "facesieve"
-    (folder / "kernels").mkdir(parents=True)
-    shutil.copy(Path(facesieve.__file__).parent / "kernels/compiler.py", folder / "kernels")
+    shutil.copytree(Path(facesieve.__file__).parent / "kernels", folder / "kernels")
     files = {"probe": PROBE, "middle": "from facesieve.base import BASE\nDOUBLE = 2 * BASE", "base": "BASE = 1"}
     for name, text in (files | {"__init__": ""}).items():
         (folder / f"{name}.py").write_text(text)
@@ -45,6 +44,11 @@ def test_a_change_to_an_imported_constant_is_noticed(package):
     assert [run_probe(package), run_probe(package)] == [(2, True), (2, False)]
     (package / "base.py").write_text("BASE = 4")
     assert run_probe(package) == (8, True)
+
+
+def test_a_cpu_feature_that_numba_does_not_see_gets_its_own_machine_code(package):
+    other_cpu = "from facesieve.kernels import cpu; cpu.features = lambda codegen: ['+dotprod']"
+    assert [run_probe(package), run_probe(package, other_cpu), run_probe(package)] == [(2, True), (2, True), (2, False)]
 
 
 @pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])

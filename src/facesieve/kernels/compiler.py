@@ -12,6 +12,8 @@ from typing import Any, TypeVar
 import numba
 from numba.core import caching, event
 
+from facesieve.kernels import cpu
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 log = logging.getLogger("facesieve")
@@ -72,6 +74,10 @@ class _ForgivingCache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         with contextlib.suppress(Exception):
             super().save_overload(sig, data)
+
+    def _index_key(self, sig: Any, codegen: Any) -> Any:
+        # Two ARM machines that share a cache can look alike to Numba when only one has the dot product.
+        return *super()._index_key(sig, codegen), tuple(cpu.features(codegen))
 
 
 class _CompileNotice(event.Listener):

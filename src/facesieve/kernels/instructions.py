@@ -1,121 +1,119 @@
-"""The two vector operations that plain LLVM IR does not express well.
+"""The two operations that LLVM cannot derive from plain IR, written for each instruction set.
 
-Each has x86 forms, picked by the CPU that Numba compiles for, and a portable form with the same result.
+Each works on one register, and every form gives the same result as the portable one.
+
+- `shuffle(tables, indices)` is `tables[indices]` within each block of 16 bytes. Indices must be under 16.
+- `dot4(sums, inputs, weights)` adds to each int32 the products of four input bytes and four int8 weights.
+  Inputs must be under 128. They then read the same signed or unsigned, and two products add up within an int16.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from llvmlite import ir
-from numba.core import cgutils
 
-I8, I16, I32 = ir.IntType(8), ir.IntType(16), ir.IntType(32)
+from facesieve.kernels import cpu
+from facesieve.kernels.building import I16, I32, call, pick_lanes
 
-# (CPU feature, bytes in a register, LLVM's name), widest first.
-_SHUFFLES = (
-    ("avx512bw", 64, "llvm.x86.avx512.pshuf.b.512"),
-    ("avx2", 32, "llvm.x86.avx2.pshuf.b"),
-    ("ssse3", 16, "llvm.x86.ssse3.pshuf.b.128"),
+# LLVM's names for x86's instructions, by the bytes in a register.
+_PSHUFB = {16: "ssse3.pshuf.b.128", 32: "avx2.pshuf.b", 64: "avx512.pshuf.b.512"}
+_PMADDUBSW = {16: "ssse3.pmadd.ub.sw.128", 32: "avx2.pmadd.ub.sw", 64: "avx512.pmaddubs.w.512"}
+_PMADDWD = {16: "sse2.pmadd.wd", 32: "avx2.pmadd.wd", 64: "avx512.pmaddw.d.512"}
+_VPDPBUSD = {32: "avx512.vpdpbusd.256", 64: "avx512.vpdpbusd.512"}
+
+
+def _shuffle_x86(builder: Any, table: Any, indices: Any) -> Any:
+    return call(builder, f"llvm.x86.{_PSHUFB[table.type.count]}", table.type, table, indices)
+
+
+def _shuffle_neon(builder: Any, table: Any, indices: Any) -> Any:
+    return call(builder, "llvm.aarch64.neon.tbl1.v16i8", table.type, table, indices)
+
+
+def _shuffle_portable(builder: Any, table: Any, indices: Any) -> Any:
+    indices = builder.and_(indices, indices.type(15))  # LLVM leaves a larger index undefined.
+    result = table
+    for lane in map(I32, range(16)):
+        value = builder.extract_element(table, builder.extract_element(indices, lane))
+        result = builder.insert_element(result, value, lane)
+    return result
+
+
+def _dot4_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    # Older LLVM takes the bytes as int32s. Newer LLVM takes bytes, but converts this call itself.
+    operands = builder.bitcast(inputs, sums.type), builder.bitcast(weights, sums.type)
+    return call(builder, f"llvm.x86.{_VPDPBUSD[inputs.type.count]}", sums.type, sums, *operands)
+
+
+def _dot4_x86(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    size = inputs.type.count
+    pairs = call(builder, f"llvm.x86.{_PMADDUBSW[size]}", ir.VectorType(I16, size // 2), inputs, weights)
+    return builder.add(sums, call(builder, f"llvm.x86.{_PMADDWD[size]}", sums.type, pairs, pairs.type(1)))
+
+
+def _dot4_sdot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    return call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, weights, inputs)
+
+
+def _dot4_neon(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    pairs_type = ir.VectorType(I16, 8)
+
+    def multiply(lanes: range) -> Any:
+        operands = pick_lanes(builder, inputs, lanes), pick_lanes(builder, weights, lanes)
+        return call(builder, "llvm.aarch64.neon.smull.v8i16", pairs_type, *operands)
+
+    pairs = call(builder, "llvm.aarch64.neon.addp.v8i16", pairs_type, multiply(range(8)), multiply(range(8, 16)))
+    return builder.add(sums, call(builder, "llvm.aarch64.neon.saddlp.v4i32.v8i16", sums.type, pairs))
+
+
+def _dot4_portable(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
+    def even_and_odd_lanes(vector: Any, wider: Any) -> tuple[Any, Any]:
+        packed = builder.bitcast(vector, ir.VectorType(wider, vector.type.count // 2))
+        bits = packed.type(wider.width // 2)
+        return builder.ashr(builder.shl(packed, bits), bits), builder.ashr(packed, bits)
+
+    pairs = builder.add(*map(builder.mul, even_and_odd_lanes(inputs, I16), even_and_odd_lanes(weights, I16)))
+    return builder.add(sums, builder.add(*even_and_odd_lanes(pairs, I32)))
+
+
+class InstructionSet(NamedTuple):
+    feature: str  # LLVM's name for it.
+    register_bytes: int
+    shuffle: Callable[..., Any]
+    dot4: Callable[..., Any]
+    # The most pixels, and registers of sums for each pixel, that leave enough registers free for the operands.
+    tile_pixels: int
+    tile_registers: int
+    quads_per_load: int = 1  # sdot can read any quad of a register, so one load of inputs serves several steps.
+
+
+PORTABLE = InstructionSet("portable", 16, _shuffle_portable, _dot4_portable, tile_pixels=4, tile_registers=2)
+
+# Fastest first.
+INSTRUCTION_SETS = (
+    # 32 registers
+    InstructionSet("avx512vnni", 64, _shuffle_x86, _dot4_vnni, tile_pixels=8, tile_registers=3),
+    InstructionSet("avx512bw", 64, _shuffle_x86, _dot4_x86, tile_pixels=8, tile_registers=3),
+    InstructionSet("dotprod", 16, _shuffle_neon, _dot4_sdot, tile_pixels=4, tile_registers=4, quads_per_load=2),
+    InstructionSet("neon", 16, _shuffle_neon, _dot4_neon, tile_pixels=2, tile_registers=4),
+    # 16 registers
+    InstructionSet("avxvnni", 32, _shuffle_x86, _dot4_vnni, tile_pixels=4, tile_registers=2),
+    InstructionSet("avx2", 32, _shuffle_x86, _dot4_x86, tile_pixels=4, tile_registers=2),
+    InstructionSet("ssse3", 16, _shuffle_x86, _dot4_x86, tile_pixels=4, tile_registers=2),
 )
-_QUAD_DOTS = (("avx512vnni", 64, "llvm.x86.avx512.vpdpbusd.512"), ("avxvnni", 32, "llvm.x86.avx512.vpdpbusd.256"))
-_PAIR_DOTS = (
-    ("avx512bw", 64, ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512")),
-    ("avx2", 32, ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd")),
-    ("ssse3", 16, ("llvm.x86.ssse3.pmadd.ub.sw.128", "llvm.x86.sse2.pmadd.wd")),
-)
 
 
-def pick_lanes(builder: Any, first: Any, lanes: Sequence[int], second: Any = None) -> Any:
-    """The given lanes of `first` followed by `second`."""
-    mask = ir.Constant(ir.VectorType(I32, len(lanes)), list(lanes))
-    return builder.shuffle_vector(first, first if second is None else second, mask)
+def choose(codegen: Any) -> InstructionSet:
+    """The fastest instruction set of the CPU that Numba compiles for."""
+    features = cpu.features(codegen)
+    return next((each for each in INSTRUCTION_SETS if f"+{each.feature}" in features), PORTABLE)
 
 
-def join(builder: Any, pieces: Sequence[Any]) -> Any:
-    """Concatenate a power of two of equal vectors."""
-    if len(pieces) == 1:
-        return pieces[0]
-    half = len(pieces) // 2
-    low, high = join(builder, pieces[:half]), join(builder, pieces[half:])
-    return pick_lanes(builder, low, range(2 * low.type.count), high)
-
-
-def broadcast(builder: Any, scalar: Any, lanes: int) -> Any:
-    one = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, 1), ir.Undefined), scalar, I32(0))
-    return pick_lanes(builder, one, [0] * lanes)
-
-
-def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
-
-
-def shuffle(context: Any, builder: Any, tables: Any, indices: Any) -> Any:
-    """In each 16-byte block, `tables[indices]`. Indices must be under 16."""
-
-    def portable(table: Any, index: Any) -> Any:
-        result = table
-        for lane in map(I32, range(16)):
-            value = builder.extract_element(table, builder.extract_element(index, lane))
-            result = builder.insert_element(result, value, lane)
-        return result
-
-    if form := _first_supported(context, _SHUFFLES):
-        width, name = form
-        return _by_register(builder, width, lambda t, i: call(builder, name, t.type, t, i), tables, indices)
-    return _by_register(builder, 16, portable, tables, builder.and_(indices, indices.type([15] * 64)))
-
-
-def dot4(context: Any, builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    """Add to each int32 the products of four input bytes and four int8 weights.
-
-    Inputs must be under 128, so that a pair of products cannot saturate an int16.
-    """
-
-    def by_quads(total: Any, x: Any, w: Any) -> Any:
-        # LLVM upgrades this all-int32 signature to whichever one its version has.
-        return call(builder, names, total.type, total, *(builder.bitcast(v, total.type) for v in (x, w)))
-
-    def by_pairs(total: Any, x: Any, w: Any) -> Any:
-        pairs = call(builder, names[0], ir.VectorType(I16, x.type.count // 2), x, w)
-        return builder.add(total, call(builder, names[1], total.type, pairs, pairs.type(1)))
-
-    def portable(total: Any, x: Any, w: Any) -> Any:
-        def halves(vector: Any, wide: Any) -> tuple[Any, Any]:
-            packed = builder.bitcast(vector, ir.VectorType(wide, vector.type.count // 2))
-            bits = packed.type(wide.width // 2)
-            return builder.ashr(builder.shl(packed, bits), bits), builder.ashr(packed, bits)
-
-        pairs = builder.add(*map(builder.mul, halves(x, I16), halves(w, I16)))
-        return builder.add(total, builder.add(*halves(pairs, I32)))
-
-    for forms, emit in ((_QUAD_DOTS, by_quads), (_PAIR_DOTS, by_pairs)):
-        if form := _first_supported(context, forms):
-            width, names = form
-            return _by_register(builder, width, emit, sums, inputs, weights)
-    return portable(sums, inputs, weights)
-
-
-def register_tile(context: Any, blocks: int) -> tuple[int, int]:
-    """How many pixels, and of `blocks` vectors of channels, have sums that fit the registers beside their operands."""
-    if _first_supported(context, _SHUFFLES[:1]):  # 32 registers of 64 bytes
-        return 8, blocks
-    if _first_supported(context, _SHUFFLES[:2]):  # 16 of 32 bytes
-        return 4, 1
-    return 2, 1
-
-
-def _first_supported(context: Any, forms: Sequence[tuple[str, int, Any]]) -> tuple[int, Any] | None:
-    _triple, _cpu, features = context.codegen().magic_tuple()
-    enabled = features.split(",")
-    return next(((width, name) for feature, width, name in forms if f"+{feature}" in enabled), None)
-
-
-def _by_register(builder: Any, width: int, emit: Callable[..., Any], *vectors: Any) -> Any:
-    """Apply `emit` to each `width` bytes of 64-byte vectors."""
-
-    def piece(vector: Any, index: int) -> Any:
-        lanes = vector.type.count * width // 64
-        return pick_lanes(builder, vector, range(index * lanes, (index + 1) * lanes))
-
-    return join(builder, [emit(*(piece(v, index) for v in vectors)) for index in range(64 // width)])
+def enable(context: Any, builder: Any) -> InstructionSet:
+    """Choose the instruction set, and let the function that `builder` is building use it."""
+    chosen = choose(context.codegen())
+    if chosen.feature == "dotprod":
+        # Numba's own list of features may lack it, and changing that would affect all Numba code in the process.
+        # llvmlite's `add` refuses attributes that have a value.
+        set.add(builder.function.attributes, f'"target-features"="{",".join(cpu.features(context.codegen()))}"')
+    return chosen

@@ -15,7 +15,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 from facesieve.arrays import Array
 from facesieve.kernels import instructions
-from facesieve.kernels.instructions import I8, I32, broadcast, call, join
+from facesieve.kernels.building import I8, broadcast, call, in_pieces, join, load_quads, repeat_quad
 
 LANES = 64
 """Bytes in a full vector. A buffer that kernels sweep needs this much slack after its end."""
@@ -170,8 +170,8 @@ def load_quad(_typing: Any, array: Any, index: Any) -> Any:
         return None
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
-        quad = builder.load(_address(context, builder, array, values[0], values[1], I32), align=1)
-        return builder.bitcast(broadcast(builder, quad, LANES // 4), ir.VectorType(I8, LANES))
+        quads = load_quads(builder, _address(context, builder, array, values[0], values[1], I8), 1)
+        return repeat_quad(builder, quads, 0, LANES)
 
     return Vector(types.uint8, LANES)(array, types.intp), emit
 
@@ -264,12 +264,24 @@ def count_ones(_typing: Any, word: Any) -> Any:
 
 
 @intrinsic
-def shuffle(_typing: Any, tables: Any, indices: Any) -> Any:
-    """See `instructions.shuffle`."""
-    return tables(tables, indices), lambda c, b, _signature, values: instructions.shuffle(c, b, *values)
+def accumulator_count(_typing: Any) -> Any:
+    """How many full vectors of sums a loop can keep in this CPU's registers: 2, 4 or 8. It compiles to a constant."""
+
+    def emit(context: Any, _builder: Any, _signature: Any, _values: Any) -> Any:
+        chosen = instructions.choose(context.codegen())
+        return context.get_constant(
+            types.intp, min(chosen.tile_pixels * chosen.tile_registers * chosen.register_bytes // LANES, 8)
+        )
+
+    return types.intp(), emit
 
 
 @intrinsic
-def dot4(_typing: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    """See `instructions.dot4`."""
-    return sums(sums, inputs, weights), lambda c, b, _signature, values: instructions.dot4(c, b, *values)
+def shuffle(_typing: Any, tables: Any, indices: Any) -> Any:
+    """`tables[indices]` within each block of 16 bytes, for two full vectors. Indices must be under 16."""
+
+    def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
+        instruction_set = instructions.choose(context.codegen())
+        return in_pieces(builder, LANES // instruction_set.register_bytes, instruction_set.shuffle, *values)
+
+    return tables(tables, indices), emit

@@ -1,9 +1,10 @@
-"""The inner loop of a convolution: a tile of pixels and channels whose sums stay in the CPU's registers.
+"""The inner loop of a convolution: the sums for a tile of pixels and output channels.
 
-It is written in LLVM's own terms, because how much of a tile fits the registers depends on the CPU.
+It is written in LLVM IR, because it is unrolled to fit the CPU. The tile is computed in parts, each as large as the
+registers can hold, so that no sum goes to memory before it is complete.
 """
 
-from typing import Any
+from typing import Any, NamedTuple
 
 from llvmlite import ir
 from numba import types
@@ -11,70 +12,105 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from facesieve.kernels import instructions
-from facesieve.kernels.instructions import I8, I32, broadcast
+from facesieve.kernels.building import I8, I32, load_quads, repeat_quad
+from facesieve.kernels.instructions import InstructionSet
 
 TILE_PIXELS = 8
 
 BLOCK_CHANNELS = 16
-"""The int32 sums in one vector. A tile is one to three such blocks wide."""
-
-_SUMS, _BYTES = ir.VectorType(I32, BLOCK_CHANNELS), ir.VectorType(I8, 4 * BLOCK_CHANNELS)
+"""The int32 sums in 64 bytes. A tile is one to three such blocks wide."""
 
 
 @intrinsic(prefer_literal=True)
 def multiply_tile(
     _typing: Any, inputs: Any, corners: Any, rows: Any, quads: Any, row_bytes: Any, weights: Any, sums: Any, blocks: Any
 ) -> Any:
-    """Set `sums`, flat (TILE_PIXELS, channels), to the products of each pixel's patch with each channel's weights.
+    """Set `sums` to the dot product of each pixel's patch with each channel's weights.
 
-    Pixel p's patch is `rows` runs of `4 * quads` bytes, `row_bytes` apart, from `inputs[corners[p]]`.
-    `weights` is flat (rows, quads, channels, 4), and the channels are a constant number of `blocks`.
+    A quad is four bytes. The patch of pixel p starts at `inputs[corners[p]]`. It has `rows` rows of `quads` quads,
+    which are `row_bytes` apart. `blocks` is a constant, and gives the number of channels.
+    The arrays are flat: `weights` is (rows, quads, channels, 4) and `sums` is (TILE_PIXELS, channels).
     """
     if not isinstance(blocks, types.IntegerLiteral):
         return None
-    width = blocks.literal_value
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        def data(index: int) -> Any:
-            return context.make_array(signature.args[index])(context, builder, values[index]).data
-
-        def at(pointer: Any, index: Any) -> Any:
-            return builder.gep(pointer, [rows.type(index) if isinstance(index, int) else index])
-
-        def times(index: Any, factor: int) -> Any:
-            return builder.mul(index, index.type(factor))
-
-        rows, quads, row_bytes = values[2:5]
-        weights, sums = builder.bitcast(data(5), _BYTES.as_pointer()), builder.bitcast(data(6), _SUMS.as_pointer())
-        pixels_at_once, blocks_at_once = instructions.register_tile(context, width)
-        totals = [[cgutils.alloca_once(builder, _SUMS) for _ in range(blocks_at_once)] for _ in range(pixels_at_once)]
-        with (
-            cgutils.for_range(builder, rows.type(width // blocks_at_once)) as block_group,
-            cgutils.for_range(builder, rows.type(TILE_PIXELS // pixels_at_once)) as pixel_group,
-        ):
-            first_block, first_pixel = (
-                times(block_group.index, blocks_at_once),
-                times(pixel_group.index, pixels_at_once),
-            )
-            patches = [at(data(0), builder.load(at(at(data(1), first_pixel), p))) for p in range(pixels_at_once)]
-            for pixel_totals in totals:
-                for total in pixel_totals:
-                    builder.store(_SUMS(0), total)
-
-            with cgutils.for_range(builder, rows) as row, cgutils.for_range(builder, quads) as quad:
-                step = builder.add(builder.mul(row.index, quads), quad.index)
-                place = builder.add(builder.mul(row.index, row_bytes), times(quad.index, 4))
-                first_weights = at(weights, builder.add(times(step, width), first_block))
-                factors = [builder.load(at(first_weights, block), align=1) for block in range(blocks_at_once)]
-                for patch, pixel_totals in zip(patches, totals, strict=True):
-                    four = builder.load(builder.bitcast(at(patch, place), I32.as_pointer()), align=1)
-                    repeated = builder.bitcast(broadcast(builder, four, BLOCK_CHANNELS), _BYTES)
-                    for total, factor in zip(pixel_totals, factors, strict=True):
-                        builder.store(instructions.dot4(context, builder, builder.load(total), repeated, factor), total)
-
-            first_sums = at(sums, builder.add(times(first_pixel, width), first_block))
-            for pixel, pixel_totals in enumerate(totals):
-                for block, total in enumerate(pixel_totals):
-                    builder.store(builder.load(total), at(first_sums, pixel * width + block), align=1)
+        arguments = [
+            context.make_array(kind)(context, builder, value).data if isinstance(kind, types.Array) else value
+            for kind, value in zip(signature.args[:-1], values[:-1], strict=True)
+        ]
+        channels = blocks.literal_value * BLOCK_CHANNELS
+        _emit_tile(builder, instructions.enable(context, builder), _Arguments(*arguments), channels)
 
     return types.none(inputs, corners, types.intp, types.intp, types.intp, weights, sums, blocks), emit
+
+
+class _Arguments(NamedTuple):
+    """Those of `multiply_tile`, as IR values. An array is a pointer to its first item."""
+
+    inputs: Any
+    corners: Any
+    rows: Any
+    quads: Any
+    row_bytes: Any
+    weights: Any
+    sums: Any
+
+
+def _emit_tile(builder: Any, instruction_set: InstructionSet, tile: _Arguments, channels: int) -> None:
+    index_type = tile.rows.type
+
+    def at(pointer: Any, index: Any, stride: int = 1) -> Any:
+        index = index_type(index) if isinstance(index, int) else index
+        return builder.gep(pointer, [builder.mul(index, index_type(stride))])
+
+    size = instruction_set.register_bytes
+    sums_type, bytes_type = ir.VectorType(I32, size // 4), ir.VectorType(I8, size)
+    all_weights = builder.bitcast(tile.weights, bytes_type.as_pointer())
+    all_sums = builder.bitcast(tile.sums, sums_type.as_pointer())
+    tile_width = channels // sums_type.count  # Widths are in registers.
+    part_width, part_pixels = min(tile_width, instruction_set.tile_registers), instruction_set.tile_pixels
+    # LLVM turns these variables into registers.
+    totals = [[cgutils.alloca_once(builder, sums_type) for _ in range(part_width)] for _ in range(part_pixels)]
+
+    def add_products(patches: list[Any], weights: Any, quads: int) -> None:
+        """Add the products of each pixel's next `quads` quads. All pixels use the same weights."""
+        loaded = [load_quads(builder, patch, quads) for patch in patches]
+        for quad in range(quads):
+            factors = [builder.load(at(weights, quad * tile_width + i), align=1) for i in range(part_width)]
+            for pixel_quads, pixel_totals in zip(loaded, totals, strict=True):
+                inputs = repeat_quad(builder, pixel_quads, quad, size)
+                for total, factor in zip(pixel_totals, factors, strict=True):
+                    builder.store(instruction_set.dot4(builder, builder.load(total), inputs, factor), total)
+
+    def add_row(patches: list[Any], weights: Any) -> None:
+        """Take the quads in groups, and then those that are left one by one."""
+        start = index_type(0)
+        for quads in sorted({instruction_set.quads_per_load, 1}, reverse=True):
+            stop = builder.and_(tile.quads, index_type(-quads))
+            with cgutils.for_range_slice(builder, start, stop, index_type(quads)) as (quad, _):
+                add_products([at(patch, quad, 4) for patch in patches], at(weights, quad, tile_width), quads)
+            start = stop
+
+    with (
+        cgutils.for_range(builder, index_type(tile_width // part_width)) as channel_part,
+        cgutils.for_range(builder, index_type(TILE_PIXELS // part_pixels)) as pixel_part,
+    ):
+        # 1. Find this part's inputs, weights and sums.
+        corners = at(tile.corners, pixel_part.index, part_pixels)
+        patches = [at(tile.inputs, builder.load(at(corners, pixel))) for pixel in range(part_pixels)]
+        weights = at(all_weights, channel_part.index, part_width)
+        sums = at(at(all_sums, channel_part.index, part_width), pixel_part.index, part_pixels * tile_width)
+
+        # 2. Add up the products.
+        for pixel_totals in totals:
+            for total in pixel_totals:
+                builder.store(sums_type(0), total)
+        with cgutils.for_range(builder, tile.rows) as row:
+            row_patches = [at(patch, builder.mul(row.index, tile.row_bytes)) for patch in patches]
+            add_row(row_patches, at(weights, builder.mul(row.index, tile.quads), tile_width))
+
+        # 3. Write the finished sums.
+        for pixel, pixel_totals in enumerate(totals):
+            for register, total in enumerate(pixel_totals):
+                builder.store(builder.load(total), at(sums, pixel * tile_width + register), align=1)
