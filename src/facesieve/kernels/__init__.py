@@ -1,1 +1,1 @@
-"""What the compiled kernels are built from: the compiler settings, vectors and threads."""
+"""Tools for writing kernels, the functions that Numba compiles: a cache, vector operations and threads."""

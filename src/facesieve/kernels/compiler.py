@@ -1,4 +1,4 @@
-"""The one way that a function becomes a kernel: GIL-free, cached, and announced while it compiles."""
+"""The decorators that make kernels. A kernel releases the GIL, is cached on disk, and logs when it must compile."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ import re
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import numba
 from numba.core import caching, event
@@ -23,44 +23,49 @@ _PACKAGE = Path(__file__).parents[1]
 
 def kernel(function: Function) -> Function:
     """Compile `function` at its first call, and keep the machine code on disk where possible."""
-    # Numba notices edits only to the kernel's own file, though it bakes in the constants and kernels that the file
-    # imports. Cache files are named by __qualname__, so a checksum there covers the imported files too.
+    # The machine code includes constants and kernels from imported files, but Numba only notices edits to the kernel's
+    # own file. It names cache files after __qualname__, so a checksum in that name makes it notice the others too.
     function.__qualname__ += f"_{_checksum_with_imports(function.__module__):08x}"
     dispatcher = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
     with contextlib.suppress(RuntimeError):  # No writable folder: compile in every process.
-        dispatcher._cache = _ForgivingCache(function)
+        dispatcher._cache = _FaultTolerantCache(function)
     return dispatcher
 
 
 def inlined(function: Function) -> Function:
-    """A piece of a kernel, pasted into each caller. Unlike a kernel, it can take and return vectors."""
+    """Compile `function` as part of each kernel that calls it. Unlike a kernel, it can take and return vectors."""
     return numba.njit(function, inline="always")
 
 
 @functools.cache
 def _checksum_with_imports(module: str) -> int:
-    """Of the module's source, and that of each module of the package that it imports, directly or not."""
-    reached, waiting = {module}, [module]
-    while waiting:
-        new = _read_module(waiting.pop())[1] - reached
-        reached |= new
-        waiting += new
-    return zlib.crc32(repr([_read_module(name)[0] for name in sorted(reached)]).encode())
+    """A checksum of the module and of every module of this package that it imports, directly or not."""
+    found, unread = {module}, [module]
+    while unread:
+        new = _read_module(unread.pop()).imports - found
+        found |= new
+        unread += new
+    return zlib.crc32(repr([_read_module(name).checksum for name in sorted(found)]).encode())
+
+
+class _Module(NamedTuple):
+    checksum: int
+    imports: set[str]
 
 
 @functools.cache
-def _read_module(module: str) -> tuple[int, set[str]]:
-    """The checksum of a module's source and the names that it imports. A name that is no module has neither."""
+def _read_module(module: str) -> _Module:
+    """A name that is not a module, such as an imported function's, reads as an empty file."""
     path = _PACKAGE.parent.joinpath(*module.split("."))
     file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
     source = file.read_text(encoding="utf-8") if file.is_file() else ""
     imports = re.findall(r"^from (facesieve\.[\w.]+) import ([a-z_]*)", source, re.MULTILINE)
-    return zlib.crc32(source.encode()), {
-        name for base, first in imports for name in (base, f"{base}.{first}".strip("."))
-    }
+    # In "from a import b", b may be a module too.
+    names = {name for base, first in imports for name in (base, f"{base}.{first}".strip("."))}
+    return _Module(zlib.crc32(source.encode()), names)
 
 
-class _ForgivingCache(caching.FunctionCache):
+class _FaultTolerantCache(caching.FunctionCache):
     """The cache only saves time, so a damaged file or a full disk must not stop a run."""
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
@@ -81,13 +86,13 @@ class _ForgivingCache(caching.FunctionCache):
 
 
 class _CompileNotice(event.Listener):
-    """Says once why a call is slow."""
+    """Logs a message at the first compilation, to explain the wait."""
 
-    said = False
+    has_logged = False
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("facesieve."):
-            self.said = True
+        if not self.has_logged and started.data["dispatcher"].py_func.__module__.startswith("facesieve."):
+            self.has_logged = True
             log.warning("facesieve is compiling its kernels for this CPU; later runs reuse them.")
 
     def on_end(self, ended: Any) -> None:

@@ -1,7 +1,8 @@
-"""Fixed-width vectors for kernels. LLVM splits them to fit the CPU's registers.
+"""Fixed-width vectors for use inside kernels. LLVM splits them to fit the CPU's registers.
 
-Operators work lane by lane and wrap around; a scalar on the right is broadcast; comparisons give masks.
-Loads and stores take a flat index into a contiguous array and check no bounds.
+A lane is one element of a vector. Operators work lane by lane, and integers wrap around on overflow. A scalar on the
+right of an operator applies to every lane. A comparison gives a mask, which is a vector of booleans.
+Loads and stores take a flat index into a contiguous array, and do not check bounds.
 """
 
 import operator
@@ -18,11 +19,11 @@ from facesieve.kernels import instructions
 from facesieve.kernels.building import I8, broadcast, call, in_pieces, join, load_quads, repeat_quad
 
 LANES = 64
-"""Bytes in a full vector. A buffer that kernels sweep needs this much slack after its end."""
+"""Bytes in a full vector. A buffer that is read in whole vectors needs this many spare bytes at its end."""
 
 
 def aligned(array: Array) -> Array:
-    """A copy that starts on a cache line, so that no vector load straddles two."""
+    """Copy a 1-D array to the start of a cache line, so that each full vector is in a single line."""
     buffer = np.empty(len(array) + LANES, array.dtype)
     copy = buffer[-buffer.ctypes.data % LANES :][: len(array)]
     copy[:] = array
@@ -30,6 +31,8 @@ def aligned(array: Array) -> Array:
 
 
 class Vector(types.Type):
+    """The Numba type of a vector."""
+
     def __init__(self, dtype: Any, lanes: int) -> None:
         self.dtype, self.lanes = dtype, lanes
         super().__init__(f"Vector({dtype}, {lanes})")
@@ -42,7 +45,8 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(element, vector.lanes))
 
 
-def _operands(context: Any, builder: Any, vector: Vector, kinds: Any, values: Any) -> list[Any]:
+def _as_vectors(context: Any, builder: Any, vector: Vector, kinds: Any, values: Any) -> list[Any]:
+    """`values`, with each scalar among them broadcast to the type `vector`."""
     return [
         value
         if isinstance(kind, Vector)
@@ -51,7 +55,7 @@ def _operands(context: Any, builder: Any, vector: Vector, kinds: Any, values: An
     ]
 
 
-def _define(function: Any, emit: Callable[[Any, Any, Any, Any], Any], *, mask: bool = False) -> Any:
+def _define_binary(function: Any, emit: Callable[[Any, Any, Any, Any], Any], *, mask: bool = False) -> Any:
     """Make `function(vector, vector or scalar)` compile to `emit(builder, dtype, a, b)`."""
 
     @type_callable(function)
@@ -67,13 +71,16 @@ def _define(function: Any, emit: Callable[[Any, Any, Any, Any], Any], *, mask: b
     @lower_builtin(function, Vector, types.Number)
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         vector = signature.args[0]
-        return emit(builder, vector.dtype, *_operands(context, builder, vector, signature.args, values))
+        return emit(builder, vector.dtype, *_as_vectors(context, builder, vector, signature.args, values))
 
     return function
 
 
 def _arithmetic(name: str) -> Any:
-    return lambda builder, dtype, a, b: getattr(builder, "f" * isinstance(dtype, types.Float) + name)(a, b)
+    def emit(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
+        return getattr(builder, f"f{name}" if isinstance(dtype, types.Float) else name)(a, b)
+
+    return emit
 
 
 def _comparison(symbol: str) -> Any:
@@ -85,7 +92,7 @@ def _comparison(symbol: str) -> Any:
     return emit
 
 
-def _choice(symbol: str) -> Any:
+def _select_by(symbol: str) -> Any:
     return lambda builder, dtype, a, b: builder.select(_comparison(symbol)(builder, dtype, a, b), a, b)
 
 
@@ -100,31 +107,33 @@ def _rounded_mean(builder: Any, _dtype: Any, a: Any, b: Any) -> Any:
 
 
 def _distance(builder: Any, dtype: Any, a: Any, b: Any) -> Any:
-    return builder.sub(_choice(">")(builder, dtype, a, b), _choice("<")(builder, dtype, a, b))
+    return builder.sub(_select_by(">")(builder, dtype, a, b), _select_by("<")(builder, dtype, a, b))
 
 
-def _named(name: str, emit: Any) -> Any:
+def _binary_function(name: str, emit: Any) -> Any:
+    """Define a binary operation that Python has no operator for."""
+
     def function(a: Any, b: Any) -> Any:
         raise TypeError(f"{name} only works inside a kernel")
 
     function.__name__ = function.__qualname__ = name
-    return _define(function, emit)
+    return _define_binary(function, emit)
 
 
-_define(operator.add, _arithmetic("add"))
-_define(operator.sub, _arithmetic("sub"))
-_define(operator.mul, _arithmetic("mul"))
-_define(operator.and_, _arithmetic("and_"))
-_define(operator.or_, _arithmetic("or_"))
-_define(operator.rshift, lambda builder, dtype, a, b: (builder.ashr if dtype.signed else builder.lshr)(a, b))
-_define(operator.gt, _comparison(">"), mask=True)
-_define(operator.ge, _comparison(">="), mask=True)
-minimum = _named("minimum", _choice("<"))
-maximum = _named("maximum", _choice(">"))
-# These three are for unsigned lanes.
-saturating_add = _named("saturating_add", _saturating_add)
-rounded_mean = _named("rounded_mean", _rounded_mean)
-distance = _named("distance", _distance)
+_define_binary(operator.add, _arithmetic("add"))
+_define_binary(operator.sub, _arithmetic("sub"))
+_define_binary(operator.mul, _arithmetic("mul"))
+_define_binary(operator.and_, _arithmetic("and_"))
+_define_binary(operator.or_, _arithmetic("or_"))
+_define_binary(operator.rshift, lambda builder, dtype, a, b: (builder.ashr if dtype.signed else builder.lshr)(a, b))
+_define_binary(operator.gt, _comparison(">"), mask=True)
+_define_binary(operator.ge, _comparison(">="), mask=True)
+minimum = _binary_function("minimum", _select_by("<"))
+maximum = _binary_function("maximum", _select_by(">"))
+# These three need unsigned lanes. `rounded_mean` rounds halves up, and `distance` is the absolute difference.
+saturating_add = _binary_function("saturating_add", _saturating_add)
+rounded_mean = _binary_function("rounded_mean", _rounded_mean)
+distance = _binary_function("distance", _distance)
 
 
 def _address(context: Any, builder: Any, kind: Any, array: Any, index: Any, pointee: Any) -> Any:
@@ -138,7 +147,7 @@ def _is_contiguous(array: Any) -> bool:
 
 @intrinsic(prefer_literal=True)
 def load(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
-    """`array.flat[index : index + lanes]`; `lanes` is a constant."""
+    """Load `array.flat[index : index + lanes]`. `lanes` must be a constant."""
     if not (_is_contiguous(array) and isinstance(lanes, types.IntegerLiteral)):
         return None
     result = Vector(array.dtype, lanes.literal_value)
@@ -152,7 +161,7 @@ def load(_typing: Any, array: Any, index: Any, lanes: Any) -> Any:
 
 @intrinsic
 def load_blocks(_typing: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any:
-    """Sixteen bytes from each of four indices."""
+    """Load 16 bytes from each of four indices, into one full vector."""
     if not (_is_contiguous(array) and array.dtype.bitwidth == 8):
         return None
 
@@ -165,7 +174,7 @@ def load_blocks(_typing: Any, array: Any, a: Any, b: Any, c: Any, d: Any) -> Any
 
 @intrinsic
 def load_quad(_typing: Any, array: Any, index: Any) -> Any:
-    """Four bytes, repeated to fill a vector."""
+    """Load four bytes, and repeat them to fill a full vector."""
     if not (_is_contiguous(array) and array.dtype == types.uint8):
         return None
 
@@ -178,6 +187,7 @@ def load_quad(_typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
+    """Write `vector` to `array.flat`, starting at `index`."""
     if not (_is_contiguous(array) and array.mutable and array.dtype == vector.dtype):
         return None
 
@@ -189,7 +199,7 @@ def store(_typing: Any, array: Any, index: Any, vector: Any) -> Any:
 
 @intrinsic
 def view(_typing: Any, vector: Any, dtype: Any) -> Any:
-    """The same bits, read as `dtype`."""
+    """Reinterpret the bits as lanes of `dtype`, like `ndarray.view`."""
     result = Vector(dtype.dtype, vector.lanes * vector.dtype.bitwidth // dtype.dtype.bitwidth)
 
     def emit(context: Any, builder: Any, _signature: Any, values: Any) -> Any:
@@ -200,7 +210,10 @@ def view(_typing: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
-    """Each lane as `dtype`, of another kind or width, truncating."""
+    """Convert each lane to `dtype`: between signed integers and floats, or to an integer of another width.
+
+    A float is rounded towards zero. An integer that does not fit loses its high bits.
+    """
     old, new = vector.dtype, dtype.dtype
     result = Vector(new, vector.lanes)
     if isinstance(new, types.Float):
@@ -220,18 +233,20 @@ def convert(_typing: Any, vector: Any, dtype: Any) -> Any:
 
 @intrinsic
 def where(_typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
+    """Like `np.where`. `otherwise` may be a scalar."""
+
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return builder.select(values[0], *_operands(context, builder, chosen, signature.args[1:], values[1:]))
+        return builder.select(values[0], *_as_vectors(context, builder, chosen, signature.args[1:], values[1:]))
 
     return chosen(mask, chosen, otherwise), emit
 
 
 @intrinsic
 def multiply_add(_typing: Any, total: Any, vector: Any, scalar: Any) -> Any:
-    """`total + vector * scalar` on floats, fused where the CPU can, so the last bit may vary."""
+    """`total + vector * scalar`, on floats. CPUs with a fused multiply-add round once, so the last bit may differ."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        c, a, b = _operands(context, builder, total, signature.args, values)
+        c, a, b = _as_vectors(context, builder, total, signature.args, values)
         return call(builder, f"llvm.fmuladd.v{total.lanes}f{total.dtype.bitwidth}", a.type, a, b, c)
 
     return total(total, total, scalar), emit
@@ -247,7 +262,7 @@ def square_root(_typing: Any, vector: Any) -> Any:
 
 @intrinsic
 def bits(_typing: Any, mask: Any) -> Any:
-    """A mask of 64 lanes as a uint64, lane 0 lowest."""
+    """Pack a mask of 64 lanes into a uint64. Lane 0 is the lowest bit."""
 
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.bitcast(values[0], ir.IntType(LANES))
@@ -257,6 +272,8 @@ def bits(_typing: Any, mask: Any) -> Any:
 
 @intrinsic
 def count_ones(_typing: Any, word: Any) -> Any:
+    """Count the bits that are set in a uint64."""
+
     def emit(_context: Any, builder: Any, _signature: Any, values: Any) -> Any:
         return builder.ctpop(values[0])
 
@@ -269,9 +286,8 @@ def accumulator_count(_typing: Any) -> Any:
 
     def emit(context: Any, _builder: Any, _signature: Any, _values: Any) -> Any:
         chosen = instructions.choose(context.codegen())
-        return context.get_constant(
-            types.intp, min(chosen.tile_pixels * chosen.tile_registers * chosen.register_bytes // LANES, 8)
-        )
+        bytes_of_sums = chosen.tile_pixels * chosen.tile_registers * chosen.register_bytes
+        return context.get_constant(types.intp, min(bytes_of_sums // LANES, 8))
 
     return types.intp(), emit
 

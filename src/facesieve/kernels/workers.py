@@ -1,4 +1,4 @@
-"""Threads over GIL-free kernels. A pool lives for one `with` block, so a fork never inherits one."""
+"""Running kernels on several threads. A pool lasts for one `with` block, so a forked process never inherits one."""
 
 import os
 from collections import deque
@@ -8,7 +8,7 @@ from typing import Self, TypeVar
 
 Result = TypeVar("Result")
 
-_SHARES_PER_THREAD = 16  # Shares differ in cost; several a thread even that out.
+_CHUNKS_PER_THREAD = 16  # Some chunks take longer than others. Many small ones keep every thread busy.
 
 
 def available_cores() -> int:
@@ -16,9 +16,11 @@ def available_cores() -> int:
 
 
 class Workers:
+    """A pool of threads. The calling thread counts as one of them."""
+
     def __init__(self, threads: int = 1) -> None:
         self.threads = threads
-        self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None  # The caller works too.
+        self._pool = ThreadPoolExecutor(threads - 1) if threads > 1 else None
 
     def __enter__(self) -> Self:
         return self
@@ -27,28 +29,31 @@ class Workers:
         if self._pool:
             self._pool.shutdown()
 
-    def divide(self, work: Callable[[int, int], Result], count: int, least: int = 1) -> list[Result]:
-        """`work(start, stop)` over ranges that cover `count` items, in order, of `least` items or more."""
-        shares = min(self.threads * _SHARES_PER_THREAD, count // least)
-        if self._pool is None or shares < 2:
+    def divide(self, work: Callable[[int, int], Result], count: int, min_items: int = 1) -> list[Result]:
+        """Split `count` items into chunks, call `work(start, stop)` on each, and return the results in order.
+
+        No chunk has fewer than `min_items` items, unless it is the only one.
+        """
+        chunks = min(self.threads * _CHUNKS_PER_THREAD, count // min_items)
+        if self._pool is None or chunks < 2:
             return [work(0, count)]
-        waiting, results = deque(range(shares)), {}
+        waiting, results = deque(range(chunks)), {}
 
-        def take_shares() -> None:
+        def run_chunks() -> None:
             try:
-                while (share := _next_of(waiting)) is not None:
-                    results[share] = work(count * share // shares, count * (share + 1) // shares)
+                while (chunk := _pop_or_none(waiting)) is not None:
+                    results[chunk] = work(count * chunk // chunks, count * (chunk + 1) // chunks)
             finally:
-                waiting.clear()  # After an error or Ctrl-C, the others stop too.
+                waiting.clear()  # After an error or Ctrl-C, the other threads stop too.
 
-        helpers = [self._pool.submit(take_shares) for _ in range(min(self.threads, shares) - 1)]
-        take_shares()
-        for helper in helpers:
-            helper.result()
-        return [results[share] for share in range(shares)]
+        futures = [self._pool.submit(run_chunks) for _ in range(min(self.threads, chunks) - 1)]
+        run_chunks()
+        for future in futures:
+            future.result()
+        return [results[chunk] for chunk in range(chunks)]
 
 
-def _next_of(waiting: deque[int]) -> int | None:
+def _pop_or_none(waiting: deque[int]) -> int | None:
     try:
         return waiting.popleft()
     except IndexError:
