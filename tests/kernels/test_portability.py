@@ -5,12 +5,25 @@ import platform
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import llvmlite.binding
+import numba
 import pytest
 
-X86_FORMS = {"sse2": [], "avx2": ["ssse3", "avx", "avx2"], "avx512": ["avx2", "avx512f", "avx512bw", "avx512vl"]}
-KERNEL_TESTS = [Path(__file__).parents[1] / name for name in ("kernels/test_kernels.py", "nn", "scan/test_colour.py")]
+from facesieve.kernels import cpu, instructions
+
+# The features that select each instruction set which is not the fastest of its architecture.
+OLDER_SETS = {
+    "portable": ["sse2"],
+    "ssse3": ["sse2", "ssse3"],
+    "avx2": ["avx2", "fma"],
+    "avxvnni": ["avx2", "fma", "avxvnni"],
+    "avx512bw": ["avx2", "fma", "avx512f", "avx512bw", "avx512vl"],
+    "neon": ["neon"],
+}
+IS_ARM = platform.machine().lower() in ("aarch64", "arm64")
+INNER_LOOPS = Path(__file__).parents[2] / "scripts/inner_loops.py"
 DETECT = ["-m", "facesieve", "detect", "--format", "jsonl", "--threshold", "0"]
 
 
@@ -20,19 +33,38 @@ def run(arguments, **environment):
     return done
 
 
-@pytest.mark.skipif(platform.machine().lower() not in ("x86_64", "amd64"), reason="the forms are x86's")
-@pytest.mark.parametrize("form", X86_FORMS)
-def test_an_older_cpu_gets_the_same_results(form, photo, tmp_path):
-    host = llvmlite.binding.get_host_cpu_features()
-    if not all(host.get(feature) for feature in X86_FORMS[form]):
-        pytest.skip(f"this CPU lacks {form}")
-    features = ",".join(f"+{feature}" for feature in ["sse2", *X86_FORMS[form]])
-    older = {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": features, "NUMBA_CACHE_DIR": str(tmp_path)}
-    first = run([*DETECT, photo], **older)
-    assert first.stdout == run([*DETECT, photo]).stdout
-    assert first.stderr.count("compiling") == 1
+@pytest.mark.parametrize("name", OLDER_SETS)
+def test_an_older_cpu_gets_the_same_results_from_loops_that_do_not_spill(name, photo, tmp_path):
+    host = {"neon": True} if IS_ARM else llvmlite.binding.get_host_cpu_features()
+    if not all(host.get(feature) for feature in OLDER_SETS[name]):
+        pytest.skip(f"this CPU cannot run the {name} forms")
+    older = {
+        "NUMBA_CPU_NAME": "generic" if IS_ARM else "x86-64",
+        "NUMBA_CPU_FEATURES": ",".join(f"+{feature}" for feature in OLDER_SETS[name]),
+        "NUMBA_CACHE_DIR": str(tmp_path),
+    }
+    assert f"Instruction set: {name}\n" in run([INNER_LOOPS], **older).stdout
+    assert run([*DETECT, photo], **older).stdout == run([*DETECT, photo]).stdout
     assert not run([*DETECT, photo], **older).stderr
-    run(["-m", "pytest", "-q", *KERNEL_TESTS], **older)
+
+
+@pytest.mark.parametrize(
+    ("triple", "listed", "is_set_by_user", "system_has_it", "expected"),
+    [
+        ("aarch64-unknown-linux-gnu", "+aes,-sve", False, True, "dotprod"),
+        ("aarch64-unknown-linux-gnu", "+aes,-sve", False, False, "neon"),
+        ("arm64-apple-darwin24.0.0", "", False, True, "dotprod"),
+        ("aarch64-pc-windows-msvc", "", True, True, "neon"),
+        ("aarch64-unknown-linux-gnu", "+dotprod", True, False, "dotprod"),
+        ("x86_64-unknown-linux-gnu", "+ssse3,+avx2,-avx512bw", False, True, "avx2"),
+        ("riscv64-unknown-linux-gnu", "", False, True, "portable"),
+    ],
+)
+def test_the_choice_of_instruction_set(monkeypatch, triple, listed, is_set_by_user, system_has_it, expected):
+    monkeypatch.setattr(numba.config, "CPU_FEATURES", listed if is_set_by_user else None)
+    monkeypatch.setattr(cpu, "has_arm_dot_product", lambda: system_has_it)
+    codegen = SimpleNamespace(magic_tuple=lambda: (triple, "generic", listed))
+    assert instructions.choose(codegen).feature == expected
 
 
 def test_warmup_compiles_all_that_detecting_needs(photo, tmp_path):
@@ -42,7 +74,7 @@ def test_warmup_compiles_all_that_detecting_needs(photo, tmp_path):
 
 def test_detecting_works_where_no_cache_can_be_written(photo):
     done = run([*DETECT, photo], NUMBA_CACHE_LOCATOR_CLASSES="UserProvidedCacheLocator", NUMBA_CACHE_DIR="")
-    assert "compiling" in done.stderr
+    assert done.stderr.count("compiling") == 1
     assert done.stdout == run([*DETECT, photo]).stdout
 
 
