@@ -7,7 +7,8 @@ Each works on one register, and every form gives the same result as the portable
   Inputs must be under 128. They then read the same signed or unsigned, and two products add up within an int16.
 """
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from llvmlite import ir
@@ -46,9 +47,17 @@ def _dot4_vnni(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
 
 
 def _dot4_x86(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
-    size = inputs.type.count
-    pairs = call(builder, f"llvm.x86.{_PMADDUBSW[size]}", ir.VectorType(I16, size // 2), inputs, weights)
-    return builder.add(sums, call(builder, f"llvm.x86.{_PMADDWD[size]}", sums.type, pairs, pairs.type(1)))
+    return _merged_dot4_x86(builder, sums, [inputs], [weights])
+
+
+def _merged_dot4_x86(builder: Any, sums: Any, inputs: Sequence[Any], weights: Sequence[Any]) -> Any:
+    """`dot4` on several inputs and weights. Their products are added up as int16, and widened only once."""
+    size = inputs[0].type.count
+    pairs_type = ir.VectorType(I16, size // 2)
+    name = f"llvm.x86.{_PMADDUBSW[size]}"
+    products = [call(builder, name, pairs_type, *operands) for operands in zip(inputs, weights, strict=True)]
+    pairs = functools.reduce(builder.add, products)
+    return builder.add(sums, call(builder, f"llvm.x86.{_PMADDWD[size]}", sums.type, pairs, pairs_type(1)))
 
 
 def _dot4_sdot(builder: Any, sums: Any, inputs: Any, weights: Any) -> Any:
@@ -85,6 +94,7 @@ class InstructionSet(NamedTuple):
     tile_pixels: int
     tile_registers: int
     quads_per_load: int = 1  # sdot can read any quad of a register, so one load of inputs serves several steps.
+    merged_dot4: Callable[..., Any] | None = None  # See `overflow.py`. It needs a tile of at most 16 channels.
 
 
 PORTABLE = InstructionSet("portable", 16, _shuffle_portable, _dot4_portable, tile_pixels=4, tile_registers=2)
@@ -98,7 +108,7 @@ INSTRUCTION_SETS = (
     InstructionSet("neon", 16, _shuffle_neon, _dot4_neon, tile_pixels=2, tile_registers=4),
     # 16 registers
     InstructionSet("avxvnni", 32, _shuffle_x86, _dot4_vnni, tile_pixels=4, tile_registers=2),
-    InstructionSet("avx2", 32, _shuffle_x86, _dot4_x86, tile_pixels=4, tile_registers=2),
+    InstructionSet("avx2", 32, _shuffle_x86, _dot4_x86, tile_pixels=8, tile_registers=1, merged_dot4=_merged_dot4_x86),
     InstructionSet("ssse3", 16, _shuffle_x86, _dot4_x86, tile_pixels=4, tile_registers=2),
 )
 

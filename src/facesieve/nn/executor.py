@@ -138,13 +138,14 @@ def _convolve(program: Program, space: Workspace, index: int, start: int, stop: 
                     y, image = 0, image + 1
 
         for first in range(0, target.channels, step.tile_channels):
-            weights = program.weights[step.first_weight + first * step.rows * quads * 4 :]
+            first_weight = step.first_weight + first * step.rows * quads * 4
+            weights, runs = program.weights[first_weight:], program.runs[first_weight // LANES :]
             if step.tile_channels == 48:
-                multiply_tile(activations, corners, step.rows, quads, source.row_size, weights, sums, 3)
+                multiply_tile(activations, corners, step.rows, quads, source.row_size, weights, runs, sums, 3)
             elif step.tile_channels == 32:
-                multiply_tile(activations, corners, step.rows, quads, source.row_size, weights, sums, 2)
+                multiply_tile(activations, corners, step.rows, quads, source.row_size, weights, runs, sums, 2)
             else:
-                multiply_tile(activations, corners, step.rows, quads, source.row_size, weights, sums, 1)
+                multiply_tile(activations, corners, step.rows, quads, source.row_size, weights, runs, sums, 1)
 
             for block in range(0, step.tile_channels, BLOCK_CHANNELS):
                 channel = first + block

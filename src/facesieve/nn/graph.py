@@ -7,6 +7,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Floats
 from facesieve.errors import ModelError
+from facesieve.kernels.overflow import mergeable_runs
 from facesieve.kernels.simd import aligned
 from facesieve.kernels.tile import BLOCK_CHANNELS
 from facesieve.nn.layers import Layer
@@ -56,6 +57,7 @@ class Program(NamedTuple):
     steps: Array
     maps: Array
     weights: Array  # For each step and each tile of channels: (rows, quads of input bytes, channels, 4).
+    runs: Array  # One for each 64 bytes of weights; see `mergeable_runs`.
     biases: Array
     scales: Floats
     shortcut_scales: Floats
@@ -81,16 +83,18 @@ def compile_layers(layers: Sequence[Layer], input_channels: int) -> Program:
         tile = next(width for width in (48, 32, BLOCK_CHANNELS) if layer.channels % width == 0)
         step["source"], step["shortcut"], step["shortcut_shift"] = source, shortcut, layer.upsample_shortcut
         step["rows"], step["columns"], step["stride"], step["padding"] = rows, columns, layer.stride, layer.padding
-        step["tile_channels"], step["first_weight"] = tile, sum(len(earlier) for earlier in weights)
+        step["tile_channels"], step["first_weight"] = tile, sum(earlier.size for earlier in weights)
         step["first_channel"] = maps["channels"][1 : index + 1].sum()
         maps[source]["border"] = max(maps[source]["border"], layer.padding)
-        weights.append(layer.weights.reshape(layer.channels // tile, tile, -1, 4).transpose(0, 2, 1, 3).ravel())
+        by_quad = layer.weights.reshape(layer.channels // tile, tile, -1, 4).transpose(0, 2, 1, 3).copy()
+        weights.append(by_quad.reshape(-1, columns * inputs // 4, tile, 4))
         named[layer.name] = index + 1
     maps["buffer"] = _share_buffers(steps, is_output)
     return Program(
         steps,
         maps,
-        aligned(np.concatenate(weights)),
+        aligned(np.concatenate(weights, axis=None)),
+        np.concatenate([mergeable_runs(each) for each in weights], axis=None),
         np.concatenate([layer.biases for layer in layers]),
         np.concatenate([layer.scales for layer in layers]),
         np.concatenate([layer.shortcut_scales if layer.shortcut else 0 * layer.scales for layer in layers]),
