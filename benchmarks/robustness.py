@@ -31,13 +31,14 @@ def faces_where(examples, is_chosen, least_height=50):
     return [
         surroundings_of(example, index)
         for example in examples
-        for index, (box, tags) in enumerate(zip(example.boxes, example.box_tags, strict=True))
-        if not example.ignored[index] and box[3] - box[1] >= least_height and is_chosen(tags)
+        for index, (box, info) in enumerate(zip(example.boxes, example.box_info, strict=True))
+        if not example.ignored[index] and box[3] - box[1] >= least_height and is_chosen(info)
     ]
 
 
-def is_clear(tags):
-    return tags["blur"] < 2 and not tags["occlusion"] and not tags["atypical_pose"]
+def is_clear(info):
+    marks = info.attributes
+    return marks["blur"] < 2 and not marks["occlusion"] and not marks["atypical_pose"]
 
 
 def places_on_face(face):
@@ -78,7 +79,7 @@ def cases(data, split):
     wider = read(data / split / "wider")
     clear = faces_where(wider, is_clear)
     with_masks = [replace(example, image=example.rgb()) for example in read_masked(data, held_out=True)]
-    masked = faces_where(with_masks, lambda tags: tags["label"] in ("HaveMask", "with_mask"))
+    masked = faces_where(with_masks, lambda info: info.label in ("HaveMask", "with_mask"))
     return {
         "Clear faces": clear,
         "The photo times 0.1": list(map(darkened, clear)),
@@ -122,11 +123,11 @@ def rows(data, split, detectors):
         yield f"{name} ({len(faces)})", [100 * matches_of(detect, faces).recall() for detect in detectors]
 
     wider = read(data / split / "wider")
-    posed = np.array([t["atypical_pose"] for e in wider for t in e.only(~e.ignored).box_tags], bool)
+    posed = np.array([b.attributes["atypical_pose"] for e in wider for b in e.only(~e.ignored).box_info], bool)
     yield f"Unusual poses ({posed.sum()})", [100 * matches_of(d, wider).found()[posed].mean() for d in detectors]
 
     crops = read(data / split / "fairface")
-    groups = np.array([crop.tags["group"] for crop in crops])
+    groups = np.array([crop.group for crop in crops])
     for name, examples in (("FairFace", crops), ("FairFace times 0.1", list(map(darkened, crops)))):
         found = [matches_of(detect, examples).found() for detect in detectors]
         recalls = 100 * np.array([[hits[groups == group].mean() for group in np.unique(groups)] for hits in found])

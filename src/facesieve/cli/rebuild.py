@@ -15,7 +15,7 @@ def rebuild(
     checkpoints: Annotated[Path, typer.Option(metavar="DIR", help="An interrupted run goes on from here.")] = Path(
         "checkpoints"
     ),
-    length: Annotated[float, typer.Option(min=0, help="For face: the share of the full training to do.")] = 1,
+    length: Annotated[float, typer.Option(min=0, help="For face: how many times as long to train.")] = 1,
     start_from: Annotated[
         Path | None, typer.Option(metavar="DIR", exists=True, help="For face: float weights to go on from.")
     ] = None,

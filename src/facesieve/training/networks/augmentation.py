@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import torch
 
-from facesieve.nn.inputs import CHANNEL_ORDER, TONE_LINES
+from facesieve.nn.inputs import TONE_LINES
 from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor, chance, fused, normal, uniform
 from facesieve.training.networks.views import pixel_places
 
@@ -38,7 +38,7 @@ def augment(rgb: Tensor, outside: Tensor, subjects: Subjects) -> Tensor:
     head = torch.cat([draw(-0.05, 0.05), draw(-0.12, 0.05), draw(0.42, 0.75), draw(0.58, 0.95)], 1)
     page = sometimes(0.5, draw(0, 1, 3), (draw(0, 2.5).floor() / 2).expand(n, 3, 1, 1))
     rgb = _for_some(0.12, _occlude, rgb, frame, torch.where(is_mask, mask, patch), patch_colour)
-    rgb = _for_some(0.1, _shade, rgb, frame, draw(0, 2 * torch.pi), draw(-0.15, 0.15), draw(4, 60), draw(0.15, 0.6))
+    rgb = _for_some(0.15, _shade, rgb, frame, draw(0, 2 * torch.pi), draw(-0.15, 0.15), draw(4, 60), draw(0.15, 0.6))
     rgb = _for_some(0.05, _backlight, rgb, frame, head, draw(0.15, 0.6), draw(0.85, 1), draw(0.5, 1.4).clamp(max=1))
     rgb = _for_some(0.35, _mount, rgb, outside, page)
 
@@ -48,7 +48,6 @@ def augment(rgb: Tensor, outside: Tensor, subjects: Subjects) -> Tensor:
     to_gray = 0.299 * identity[0] + 0.587 * identity[1] + 0.114 * identity[2]
     tint = sometimes(0.4, draw(0.8, 1.2, 3), sometimes(0.05, draw(0.3, 1.2, 3), 1.0))[..., 0]
     mixing = (to_gray + (identity - to_gray) * saturation) * torch.where(saturation > 0, tint, tint**0.2)
-    mixing = torch.where(chance(0.08, n, 1, 1), mixing.flip(1), mixing)
     gamma = sometimes(0.5, draw(-0.45, 0.55).exp(), 1.0)
     darkness = sometimes(0.07, draw(-2.8, -0.9).exp(), 1.0)
     gain, haze = sometimes(0.4, draw(0.5, 1.35), 1.0), sometimes(0.25, draw(-0.05, 0.2), 0.0)
@@ -103,8 +102,8 @@ def _mount(rgb: Tensor, outside: Tensor, page: Tensor) -> Tensor:
 def _expose(
     rgb: Tensor, mixing: Tensor, gamma: Tensor, gain: Tensor, haze: Tensor, noise: Tensor, grain: Tensor
 ) -> Tensor:
-    rows = torch.stack([mixing[:, channel] for channel in CHANNEL_ORDER], 1)[..., None]
-    mixed: Tensor = sum(rows[:, :, channel, None] * rgb[:, channel, None] for channel in range(3))
+    red, green, blue = (sum(mixing[:, row, k, None, None] * rgb[:, k] for k in range(3)) for row in range(3))
+    mixed = torch.stack([torch.maximum(red, blue), green, torch.minimum(red, blue), green], 1)  # As in `to_input`.
     exposed = (mixed.clamp(1e-3, 1).log() * gamma).exp() * gain + haze + noise * grain
     values = (255 * exposed.clamp(0, 1)).round()
     toned = values * TONE_LINES[0][0] + TONE_LINES[0][1]

@@ -38,20 +38,20 @@ def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_fro
 def assemble(dense: tuple[Layer, ...], small: tuple[Layer, ...], large: tuple[Layer, ...]) -> Detector:
     """The settings are from val/. Each triple is for the efforts fast, balanced and thorough."""
     first_look = replace(
-        _verifier(small, SMALL_CROP, weight=0.6, offset=0.0),
+        _verifier(small, SMALL_CROP, weight=0.8, offset=-0.63),
         merge_first=OverlapMerge(0.4, blend_iou=0.5),
-        previous_score_weight=1.0,
+        previous_score_weight=1.85,
     )
     second_look = replace(
         _verifier(large, LARGE_CROP, weight=0.6, offset=0.0),
         merge_first=OverlapMerge(0.5, blend_iou=0.5),
         previous_score_weight=0.5,
-        doubtful=((0.0, 0.0), (-2.0, 2.0), (-3.0, 3.0)),
+        doubtful=((0.0, 0.0), (0.0, 0.0), (0.0, 0.0)),
     )
     return Detector(
         window=Window(SMALL_CROP.side, SMALL_CROP.side, box_width=15, box_height=19, is_scanned=False),
         stages=(Dense(GridNetwork(dense), smallest_heights=(8.4, 12.0, 16.8)), first_look, second_look),
-        merge=OverlapMerge(0.3, max_inside=0.7, blend_iou=0.5),
+        merge=OverlapMerge(0.4, max_inside=0.8, blend_iou=0.5),
         stage_thresholds=np.array([[-1.0, -12, -12], [-1.3, -12, -12], [-1.6, -12, -12]], np.float32),
         label="face",
         landmark_names=LANDMARKS,

@@ -62,7 +62,7 @@ LARGE_VERIFIER = (
 )
 
 _DENSE_TASK = DenseTask(
-    object_shares={"wider": 0.7, "everyday": 0.13, "masks": 0.07, "news": 0.05, "fairface": 0.04, "portraits": 0.01},
+    object_shares={"wider": 0.68, "everyday": 0.12, "masks": 0.07, "news": 0.04, "fairface": 0.08, "portraits": 0.01},
     background_shares={"wider": 0.25, "everyday": 0.62, "scenery": 0.08, "news": 0.05},
 )
 # Portraits have the only published landmarks.
