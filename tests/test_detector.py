@@ -62,6 +62,16 @@ def test_a_blank_image_has_no_faces(detector, height, width, value, min_size):
     assert (faces.xyxy.shape, faces.confidence.shape, faces.landmarks.shape) == ((0, 4), (0,), (0, 5, 2))
 
 
+def test_swapping_red_and_blue_changes_nothing(detector, portrait):
+    rgb = np.asarray(portrait)
+    assert detector.detect(rgb[..., ::-1].copy(), threshold=0) == detector.detect(rgb, threshold=0)
+
+
+@pytest.mark.parametrize("effort", ["fast", "balanced", "thorough"])
+def test_a_face_in_a_dark_photo(detector, portrait, effort):
+    assert ious(detector.detect(np.asarray(portrait) // 10, effort=effort).xyxy[:1], FACE) > 0.6
+
+
 def test_a_threshold_only_filters(detector, photo):
     everything = detector.detect(photo, threshold=0, effort="thorough")
     assert len(everything) > 1
@@ -91,7 +101,7 @@ def test_a_detector_is_immutable_even_after_pickling(detector):
         with pytest.raises(dataclasses.FrozenInstanceError):
             copy.threshold = 0.1
         with pytest.raises(ValueError, match="read-only"):
-            copy.stages[0].cells[0] = 255
+            copy.stages[0].network.layers[0].weights[0] = 1
 
 
 @pytest.mark.parametrize(
@@ -115,7 +125,8 @@ def test_a_wrong_option_is_named(detector, gray, options):
         detector.detect(gray, **options)
 
 
-def test_a_search_that_would_fill_the_memory_is_refused(detector):
+def test_a_search_that_would_fill_the_memory_is_refused():
+    detector = facesieve.load("face-svm")
     with pytest.raises(facesieve.OptionError, match="larger min_size"):
         detector.detect(np.broadcast_to(np.uint8(0), (12_000, 12_000)), min_size=4)
 

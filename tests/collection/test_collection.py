@@ -126,7 +126,7 @@ def test_a_jpeg_decoded_smaller_gives_full_size_results(portrait, orientation):
     exif[0x0112] = orientation
     large.rotate(90 * (orientation == 6), expand=True).save(stream, "JPEG", exif=exif)
     ((page, faces),) = facesieve.load().detect_pages(stream.getvalue(), min_size=200)
-    assert (page.size, page.pixels.shape) == ((1603, 1283), (161, 201))
+    assert (page.size, page.pixels.shape) == ((1603, 1283), (161, 201, 3))
     expected = facesieve.detect(large)
     assert ious(faces.xyxy, expected.xyxy[:1]) > 0.85
     assert np.abs(faces.landmarks - expected.landmarks[:1]).max() < 25

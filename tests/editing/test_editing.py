@@ -9,7 +9,6 @@ from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 
 import facesieve
 from facesieve.editing.blur_policy import BLUR_SEARCH, worth_covering
-from facesieve.images import read_gray
 from tests.builders import detections
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
@@ -225,9 +224,9 @@ def test_a_threshold_given_to_blur_holds_at_every_size(cli, detector, photo):
     assert len(worth_covering(found, (512, 512))) < len(found)
     assert int(cli("blur", "in", "-o", "out", "--threshold", "0.001")[1].split()[0]) == len(found)
     assert int(cli("blur", "in", "-o", "usual")[1].split()[0]) == len(usual)
-    gray = read_gray(photo)
-    assert facesieve.blur(gray, threshold=0.001) == facesieve.blur(gray, found)
-    assert facesieve.blur(gray) == facesieve.blur(gray, threshold=None) == facesieve.blur(gray, usual)
+    rgb = np.asarray(Image.open(photo))
+    assert facesieve.blur(rgb, threshold=0.001) == facesieve.blur(rgb, found)
+    assert facesieve.blur(rgb) == facesieve.blur(rgb, threshold=None) == facesieve.blur(rgb, usual)
 
 
 def test_a_file_object_is_read_once(photo):

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from facesieve import ModelError
 from facesieve.kernels.workers import Workers
 from facesieve.nn import executor
-from facesieve.nn.inputs import TONE_LINES, lift_shadows
+from facesieve.nn.inputs import TONE_LINES, to_input
 from facesieve.nn.network import GridNetwork
 from tests.nn.reference import plain_outputs, random_grid_network
 
@@ -51,13 +51,15 @@ def test_nothing_beyond_the_halo_changes_a_cell(rng):
 
 
 @pytest.mark.parametrize("length", [16, 64, 272])
-def test_the_tone_curve_is_the_least_of_its_lines(length):
-    values = np.arange(length + 32) * 255 // (length + 16) % 256
+def test_the_input_is_sorted_and_toned(rng, length):
+    values = rng.permutation(np.arange(length + 32) % 256).reshape(-1, 4)
     pixels = values.astype(np.uint8)
-    lift_shadows(pixels, 16, 16 + length)
-    values[16:-16] = np.min([np.floor(slope * values[16:-16]) + offset for slope, offset in TONE_LINES], axis=0)
+    to_input(pixels.ravel(), 16, 16 + length)
+    inner = values[4:-4]
+    inner[:, [2, 0]] = np.sort(inner[:, [2, 0]])
+    inner[:] = np.min([np.floor(slope * inner) + offset for slope, offset in TONE_LINES], axis=0)
     np.testing.assert_array_equal(pixels, values)
-    assert pixels[16:-16].max() <= 127
+    assert pixels[4:-4].max() <= 127
 
 
 @pytest.mark.parametrize(

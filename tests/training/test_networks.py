@@ -1,4 +1,4 @@
-"""The trainer of the dense network and its verifiers, on drawn faces."""
+"""The trainer of the dense network and its verifier, on drawn faces."""
 
 import io
 from dataclasses import replace

@@ -12,7 +12,7 @@ from facesieve.arrays import Array, Floats
 from facesieve.classifiers import outputs as output
 from facesieve.kernels.compiler import kernel
 from facesieve.nn.executor import Workspace, forward_on_threads, workspace
-from facesieve.nn.inputs import COLOUR_CHANNELS, lift_shadows
+from facesieve.nn.inputs import COLOUR_CHANNELS, to_input
 from facesieve.nn.network import SIZE_MULTIPLE, GridNetwork
 from facesieve.options import EFFORTS
 from facesieve.scan.pyramid import LARGEST_OBJECT, Levels, Pyramid, Window, raster_of
@@ -26,8 +26,9 @@ _LARGEST_HEIGHT = 128
 _LEAST_HEIGHT_AT_LATER_SCALES = 22
 
 _HEIGHT_SLACK = 1.4  # A later stage may yet move a box into the range of sizes.
-_TIGHT_CROP_SIDE = 40  # A tiny image is not shrunk below this.
-_SMALL_SIDE, _SMALL_MARGIN = 72, 12  # In an input this small, every cell is near an edge, so a margin is added.
+_TIGHT_CROP_SIZES = 5  # An image is tiny if its longer side is at most this many times `min_size`.
+_TIGHT_CROP_SIDE = 64  # A tiny image is not shrunk below this.
+_SMALL_SIDE, _SMALL_MARGIN = 72, 28  # In an input this small, every cell is near an edge, so a margin is added.
 _BAND_PIXELS = 6_000_000  # A larger input is searched in bands of rows, to bound the memory.
 _PIXELS_PER_TASK = 250_000
 
@@ -52,6 +53,7 @@ class Dense(Stage, kind="dense"):
 
     network: GridNetwork
     smallest_heights: tuple[float, ...]  # For each effort. The time grows with its square.
+    tight_crop_bonus: float = 0.0  # Added to the scores in a tiny image, which has little room for false ones.
     effort: int = 1
     turns: int = 1  # With 4, the image is also searched sideways and upside down.
 
@@ -59,6 +61,7 @@ class Dense(Stage, kind="dense"):
         self.require_part("network", GridNetwork)
         self.require(self.network.input_channels == COLOUR_CHANNELS, "the network must take colour")
         self.require_numbers("smallest_heights", len(EFFORTS), 4, 64)
+        self.require_number("tight_crop_bonus", 0, 10)
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
         self.require(isinstance(self.turns, int) and self.turns in (1, 4), "turns must be 1 or 4")
 
@@ -80,8 +83,12 @@ class Dense(Stage, kind="dense"):
         return replace(self, turns=4)
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
-        tables = [table for band in self._bands(pyramid) for table in self._search(pyramid, band, float(threshold))]
-        return Candidates(np.concatenate(tables or [np.empty((0, POINTS), np.float32)]))
+        is_tight_crop = max(pyramid.width, pyramid.height) <= _TIGHT_CROP_SIZES * pyramid.layout.min_size
+        bonus = float(self.tight_crop_bonus * is_tight_crop)
+        tables = [table for band in self._bands(pyramid) for table in self._search(pyramid, band, threshold - bonus)]
+        found = Candidates(np.concatenate(tables or [np.empty((0, POINTS), np.float32)]))
+        found.scores[:] += bonus
+        return found
 
     def _bands(self, pyramid: Pyramid) -> Iterator[_Band]:
         min_size, max_size = pyramid.layout.min_size, pyramid.layout.max_size or math.inf
@@ -93,7 +100,7 @@ class Dense(Stage, kind="dense"):
         heights = min_size * scale / _HEIGHT_SLACK, max_size * scale * _HEIGHT_SLACK
         while True:
             width, height = pyramid.width * scale, pyramid.height * scale
-            margin = _SMALL_MARGIN if min(width, height) < _SMALL_SIDE else 0
+            margin = _SMALL_MARGIN if max(width, height) < _SMALL_SIDE else 0
             columns, rows = (_rounded_up(side + 2 * margin, SIZE_MULTIPLE) for side in (width, height))
             halo = self.network.halo
             band_rows = _rounded_up(max(_BAND_PIXELS / columns, 4 * halo), 64)
@@ -154,7 +161,7 @@ def _draw_input(levels: Levels, band: _Band, pixels: Array, start: int, stop: in
     step, stride = levels.scales[level] / band.scale, band.columns * COLOUR_CHANNELS
     canvas = Canvas(pixels, min(start, 0), stride, band.columns)
     resample(raster_of(levels, level), band.left * step, band.top * step, step, canvas, start, stop)
-    lift_shadows(pixels, start * stride, stop * stride)
+    to_input(pixels, start * stride, stop * stride)
 
 
 @kernel

@@ -10,7 +10,7 @@ from facesieve.features.crops import crop_candidates
 from facesieve.kernels.compiler import kernel
 from facesieve.nn.executor import Workspace, forward, workspace
 from facesieve.nn.graph import Program
-from facesieve.nn.inputs import lift_shadows, normalise
+from facesieve.nn.inputs import normalise, to_input
 from facesieve.nn.network import Network
 from facesieve.options import EFFORTS
 from facesieve.scan.merging import MergeRule
@@ -68,7 +68,7 @@ class Refiner(Stage):
 class Verifier(Refiner, kind="verifier"):
     """A network, whose score is a log odds.
 
-    If `doubtful` is set, it holds a range of scores for each effort. Only candidates whose score so far is in that
+    If `score_ranges` is set, it holds a range of scores for each effort. Only candidates whose score so far is in that
     range are rescored; the rest pass through unchanged.
     The stage before must then give the same keypoints, and scores on the same scale.
     """
@@ -79,7 +79,7 @@ class Verifier(Refiner, kind="verifier"):
     merge_first: MergeRule | None = None
     previous_score_weight: float = 0.0
     corrects_roll: bool = False
-    doubtful: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
+    score_ranges: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
     effort: int = 1
 
     def check(self) -> None:
@@ -89,27 +89,27 @@ class Verifier(Refiner, kind="verifier"):
         needed = output.KEYPOINTS + 2 * self.keypoints + self.corrects_roll
         self.require(needed <= self.network.outputs, "the network has too few outputs")
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
-        ranges = np.array(self.doubtful, float).shape
-        self.require(ranges in ((0,), (len(EFFORTS), 2)), "doubtful must hold two scores for each effort")
+        ranges = np.array(self.score_ranges, float).shape
+        self.require(ranges in ((0,), (len(EFFORTS), 2)), "score_ranges must hold two scores for each effort")
 
     @property
     def input_channels(self) -> int:
         return self.network.input_channels
 
     def for_effort(self, effort: int) -> Stage:
-        return replace(self, effort=effort) if self.doubtful else self
+        return replace(self, effort=effort) if self.score_ranges else self
 
     def describe(self) -> str:
         return f"{self.network.width}x{self.network.height} network of {self.network.weight_count:,} weights"
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
-        if not self.doubtful:
+        if not self.score_ranges:
             return super()._refine(pyramid, candidates, threshold)
-        lowest, highest = self.doubtful[self.effort]
-        is_doubtful = (candidates.scores >= lowest) & (candidates.scores < highest)
-        if not is_doubtful.any():
+        lowest, highest = self.score_ranges[self.effort]
+        is_in_range = (candidates.scores >= lowest) & (candidates.scores < highest)
+        if not is_in_range.any():
             return candidates
-        return Candidates.join([super()._refine(pyramid, candidates[is_doubtful], threshold), candidates[~is_doubtful]])
+        return Candidates.join([super()._refine(pyramid, candidates[is_in_range], threshold), candidates[~is_in_range]])
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
         network, table = self.network, candidates.table
@@ -185,7 +185,7 @@ def _run_network(
         crop_candidates(levels, batch, crop.columns, crop.rows, box_height, space.activations)
         for first in range(0, len(batch) * crop.image_size, crop.image_size):
             if crop.channels > 1:
-                lift_shadows(space.activations, first, first + crop.image_size)
+                to_input(space.activations, first, first + crop.image_size)
             normalise(space.activations, first, crop.image_size)
         forward(program, space, len(batch))
         for i in range(len(batch)):

@@ -6,7 +6,7 @@ import numpy as np
 
 from facesieve.arrays import Bytes
 from facesieve.kernels.compiler import inlined, kernel
-from facesieve.kernels.simd import LANES, convert, load, maximum, minimum, store
+from facesieve.kernels.simd import LANES, convert, load, maximum, minimum, store, view
 
 TOP = 127
 """The largest activation. With the top bit clear, no CPU's byte products saturate, so all give the same sums."""
@@ -23,19 +23,28 @@ CHANNEL_ORDER = 0, 1, 2, 1
 COLOUR_CHANNELS = len(CHANNEL_ORDER)
 
 TONE_LINES = (2, 0), (0.5, 32), (0.25, 64)
-"""The (slope, offset) of three straight lines. The tone curve of `lift_shadows` is their pointwise minimum."""
+"""The (slope, offset) of three straight lines. The tone curve of `to_input` is their pointwise minimum."""
 
 
 @kernel
-def lift_shadows(pixels: Bytes, start: int, stop: int) -> None:
-    """Map 0..255 to 0..127 in place, roughly by a square root, so that a dark face keeps its detail.
+def to_input(pixels: Bytes, start: int, stop: int) -> None:
+    """Turn colour pixels into a network's input, in place. The range must be a multiple of 16 bytes long.
 
-    The range must be a multiple of 16 long.
+    1. Red and blue are sorted, the larger first. Skin is redder than it is blue, so a face stays as it is, and an
+       array that is BGR by mistake gives the same result.
+    2. 0..255 is mapped to 0..127, roughly by a square root, so that a dark face keeps its detail.
     """
     for at in range(start, stop - LANES + 1, LANES):
-        store(pixels, at, _toned(load(pixels, at, LANES)))
+        store(pixels, at, _toned(_sorted(load(pixels, at, LANES))))
     for at in range(stop - (stop - start) % LANES, stop, 16):
-        store(pixels, at, _toned(load(pixels, at, 16)))
+        store(pixels, at, _toned(_sorted(load(pixels, at, 16))))
+
+
+@inlined
+def _sorted(values: Any) -> Any:
+    pixels = view(values, np.uint32)
+    red, blue = pixels & 255, (pixels >> 16) & 255
+    return view((pixels & 0xFF00FF00) | maximum(red, blue) | minimum(red, blue) * 65536, np.uint8)
 
 
 @inlined

@@ -1,1 +1,1 @@
-"""Training the dense network and its verifiers on a GPU or a CPU. Most of it needs the `network` extra."""
+"""Training the dense network and its verifier on a GPU or a CPU. Most of it needs the `network` extra."""

@@ -42,7 +42,7 @@ def augment(rgb: Tensor, outside: Tensor, subjects: Subjects) -> Tensor:
     rgb = _for_some(0.05, _backlight, rgb, frame, head, draw(0.15, 0.6), draw(0.85, 1), draw(0.5, 1.4).clamp(max=1))
     rgb = _for_some(0.35, _mount, rgb, outside, page)
 
-    # Saturation, white balance and swapped channels are all one 3x3 matrix.
+    # Saturation and white balance are one 3x3 matrix.
     identity = torch.eye(3, device=DEVICE)
     saturation = (sometimes(0.6, draw(0.4, 1.5), 1.0) * ~chance(0.15, n, 1, 1, 1))[:, 0]
     to_gray = 0.299 * identity[0] + 0.587 * identity[1] + 0.114 * identity[2]

@@ -1,4 +1,4 @@
-"""The recipe of the shipped `face` model: a dense network, and two verifiers of its candidates."""
+"""The recipe of the shipped `face` model: a dense network, and a verifier of its candidates."""
 
 import zlib
 from dataclasses import replace
@@ -21,7 +21,7 @@ from facesieve.training.networks.shards import read_shard
 from facesieve.training.recipes.face_photos import write_shards
 
 with needing_extra("network"):
-    from facesieve.training.recipes.face_networks import LARGE_CROP, SMALL_CROP, Crop, train_networks
+    from facesieve.training.recipes.face_networks import CROP_BOX_HEIGHT, CROP_SIDE, train_networks
 
 
 def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_from: Path | None = None) -> Detector:
@@ -35,37 +35,40 @@ def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_fro
     return calibrate(assemble(*networks), validation)
 
 
-def assemble(dense: tuple[Layer, ...], small: tuple[Layer, ...], large: tuple[Layer, ...]) -> Detector:
+def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...]) -> Detector:
     """The settings are from val/. Each triple is for the efforts fast, balanced and thorough."""
     first_look = replace(
-        _verifier(small, SMALL_CROP, weight=0.8, offset=-0.63),
+        _verifier(verifier, weight=0.65),
         merge_first=OverlapMerge(0.4, blend_iou=0.5),
-        previous_score_weight=1.85,
+        previous_score_weight=2.05,
     )
     second_look = replace(
-        _verifier(large, LARGE_CROP, weight=0.6, offset=0.0),
+        _verifier(verifier, weight=0.38),
         merge_first=OverlapMerge(0.5, blend_iou=0.5),
-        previous_score_weight=0.5,
-        doubtful=((0.0, 0.0), (0.0, 0.0), (0.0, 0.0)),
+        previous_score_weight=0.78,
+        score_ranges=((0.0, 0.0), (-1.5, 99.0), (-4.0, 99.0)),
     )
     return Detector(
-        window=Window(SMALL_CROP.side, SMALL_CROP.side, box_width=15, box_height=19, is_scanned=False),
-        stages=(Dense(GridNetwork(dense), smallest_heights=(8.4, 12.0, 16.8)), first_look, second_look),
+        window=Window(CROP_SIDE, CROP_SIDE, box_width=15, box_height=19, is_scanned=False),
+        stages=(
+            Dense(GridNetwork(dense), smallest_heights=(8.0, 13.0, 16.0), tight_crop_bonus=0.7),
+            first_look,
+            second_look,
+        ),
         merge=OverlapMerge(0.4, max_inside=0.8, blend_iou=0.5),
-        stage_thresholds=np.array([[-1.0, -12, -12], [-1.3, -12, -12], [-1.6, -12, -12]], np.float32),
+        stage_thresholds=np.array([[-1.25, -12, -12], [-1.35, -12, -12], [-1.8, -12, -12]], np.float32),
         label="face",
         landmark_names=LANDMARKS,
-        description="Faces in colour or gray, at any angle, with five landmarks: a dense network and two verifiers",
+        description="Faces in colour or gray, at any angle, with five landmarks: a dense network and a verifier",
         input="rgb",
         covered_roll=45,
         unusual_roll_penalty=0,
     )
 
 
-def _verifier(layers: tuple[Layer, ...], crop: Crop, weight: float, offset: float) -> Verifier:
-    """A verifier whose own score is `weight` times its network's, plus `offset`."""
-    scales, biases = layers[-1].scales.copy(), layers[-1].biases.copy()
+def _verifier(layers: tuple[Layer, ...], weight: float) -> Verifier:
+    """A verifier whose own score is `weight` times its network's."""
+    scales = layers[-1].scales.copy()
     scales[SCORE] *= weight
-    biases[SCORE] += round(offset / float(scales[SCORE]))
-    network = Network(crop.side, crop.side, (*layers[:-1], replace(layers[-1], scales=scales, biases=biases)))
-    return Verifier(network, crop.box_height, keypoints=len(LANDMARKS), corrects_roll=True)
+    network = Network(CROP_SIDE, CROP_SIDE, (*layers[:-1], replace(layers[-1], scales=scales)))
+    return Verifier(network, CROP_BOX_HEIGHT, keypoints=len(LANDMARKS), corrects_roll=True)

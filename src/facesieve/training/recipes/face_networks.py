@@ -1,6 +1,5 @@
-"""The three networks of `face`: their designs, and their training in floats."""
+"""The two networks of `face`: their designs, and their training in floats."""
 
-import functools
 import math
 from collections.abc import Sequence
 from pathlib import Path
@@ -44,20 +43,13 @@ DENSE = (
     pointwise("mix8", 48),
     pointwise("grid8", 16, is_output=True),
 )
-SMALL_VERIFIER = (
+CROP_SIDE, CROP_BOX_HEIGHT = 48, 24
+VERIFIER = (
     Conv("stem", 16, side=4, stride=2, padding=0),
     *_level("down4", 32, residual_layers=1),
     *_level("down8", 64, residual_layers=1),
     *_level("down16", 96, residual_layers=0),
     Conv("whole", 128, side=3, padding=0),
-    pointwise("outputs", 16, is_output=True),
-)
-LARGE_VERIFIER = (
-    Conv("stem", 16, side=4, stride=2, padding=0),
-    *_level("down4", 48, residual_layers=1),
-    *_level("down8", 96, residual_layers=1),
-    *_level("down16", 128, residual_layers=1),
-    Conv("whole", 192, side=4, padding=0),
     pointwise("outputs", 16, is_output=True),
 )
 
@@ -72,14 +64,6 @@ _MINED_VIEWS_PER_PHOTO = 12 if ON_GPU else 1.2  # A CPU mines again in each roun
 _QUANTISATION_PHOTOS = 3000
 
 
-class Crop(NamedTuple):
-    side: int
-    box_height: float
-
-
-SMALL_CROP, LARGE_CROP = Crop(48, 24), Crop(64, 28)
-
-
 class Lesson(NamedTuple):
     name: str
     module: Module
@@ -89,29 +73,35 @@ class Lesson(NamedTuple):
 
 
 def lessons(seed: int) -> list[Lesson]:
-    """The dense network and the two verifiers with random weights, in the order in which they must learn."""
+    """The dense network and the verifier with random weights, in the order in which they must learn."""
     torch.manual_seed(seed)
-    dense, small, large = (Module(design, COLOUR_CHANNELS) for design in (DENSE, SMALL_VERIFIER, LARGE_VERIFIER))
+    dense, verifier = Module(DENSE, COLOUR_CHANNELS), Module(VERIFIER, COLOUR_CHANNELS)
     DenseTask.prepare(dense)
 
     def candidates(bank: PhotoBank) -> Mined:
         return mine(dense, _DENSE_TASK, bank, math.ceil(_MINED_VIEWS_PER_PHOTO * len(bank.sizes)))
 
-    verifying = functools.partial(VerifierTask, mirror=MIRROR, object_shares=_VERIFIER_SHARES, candidates=candidates)
+    verifier_task = VerifierTask(
+        side=CROP_SIDE,
+        box_height=CROP_BOX_HEIGHT,
+        jitter=0.055,
+        mirror=MIRROR,
+        object_shares=_VERIFIER_SHARES,
+        candidates=candidates,
+    )
     return [
-        Lesson("dense", dense, _DENSE_TASK, 30_000_000, 1024),
-        Lesson("small-verifier", small, verifying(*SMALL_CROP, jitter=0.055), 80_000_000, 8192),
-        Lesson("large-verifier", large, verifying(*LARGE_CROP, jitter=0.04), 80_000_000, 8192),
+        Lesson("dense", dense, _DENSE_TASK, samples=656_000, range_samples=512),
+        Lesson("verifier", verifier, verifier_task, samples=9_200_000, range_samples=4096),
     ]
 
 
 def train_networks(
     photos: Sequence[Photo], folder: Path, seed: int, length: float = 1, start_from: Path | None = None
 ) -> list[tuple[Layer, ...]]:
-    """Train the networks whose weights `folder` lacks, and return the int8 layers of all three.
+    """Train the networks whose weights `folder` lacks, and return the int8 layers of both.
 
     Args:
-        length: The share of the full training to do.
+        length: How many times as long to train as the shipped model did.
         start_from: A folder of weights to go on from, in place of random ones.
     """
     all_lessons, banks = lessons(seed), Banks(photos)
