@@ -26,7 +26,8 @@ def data_parser(description: str | None) -> argparse.ArgumentParser:
 
 def decoded(examples: list[Example]) -> list[Example]:
     """With RGB arrays, or gray ones where the file is gray."""
-    return [replace(example, image=next(read_pages(example.image, colour=True)).pixels) for example in examples]
+    pages = [next(read_pages(example.image, colour=True)) for example in examples]
+    return [replace(e, image=np.ascontiguousarray(page.pixels)) for e, page in zip(examples, pages, strict=True)]
 
 
 def read(folder: Path) -> list[Example]:

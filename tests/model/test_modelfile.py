@@ -113,7 +113,8 @@ def test_odd_values_are_refused_or_harmless(name, tmp_path, gray, rng):
     assert 150 < refused < 250
 
 
-def test_cells_must_lie_in_the_window(detector):
+def test_cells_must_lie_in_the_window():
+    detector = facesieve.load("face-svm")
     cells = detector.stages[0].cells.copy()
     cells[5, 1, 0, 2] = detector.window.width // 2
     with pytest.raises(facesieve.ModelError, match="outside the window"):
