@@ -116,7 +116,7 @@ def test_odd_values_are_refused_or_harmless(name, tmp_path, gray, rng):
 def test_cells_must_lie_in_the_window():
     detector = facesieve.load("face-svm")
     cells = detector.stages[0].cells.copy()
-    cells[5, 1, 0, 2] = detector.window.width // 2
+    cells[5, 1, 0, 2] = -(-detector.window.width // 2) + 2 * detector.stages[0].context  # The first column outside.
     with pytest.raises(facesieve.ModelError, match="outside the window"):
         replace(detector, stages=(replace(detector.stages[0], cells=cells), *detector.stages[1:]))
 

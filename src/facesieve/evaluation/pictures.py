@@ -8,6 +8,7 @@ from scipy import ndimage
 
 from facesieve.arrays import Array
 from facesieve.classifiers.components import Components
+from facesieve.classifiers.dense import Dense
 from facesieve.classifiers.ensembles import Region, Vote
 from facesieve.classifiers.scorer import Linear, PatchClassifier, Scorer
 from facesieve.classifiers.sieve import Sieve, window_cells
@@ -37,7 +38,7 @@ def _stage_items(stage: Stage, window: Window) -> list[Item]:
         np.add.at(attention, tuple(stage.cells.transpose(3, 0, 1, 2)), stage.tables.std(1)[:, None, None])
         pictures = [("all channels", attention.sum(0)), *zip(_CHANNELS, attention, strict=True)]
         return [Gallery("How much each cell counts", pictures)]
-    if isinstance(stage, Verifier):
+    if isinstance(stage, Dense | Verifier):
         return [Gallery("The first layer's filters", [("", w[..., 0]) for w in stage.network.layers[0].weights])]
     if isinstance(stage, Components):
         boxes = {p.name: (p.x, p.y, *p.classifier.features.shape[::-1]) for p in stage.components}
