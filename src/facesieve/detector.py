@@ -112,7 +112,7 @@ class Detector(Part, kind="detector"):
                 for cascade, min_size in searches
             ]
             merged = self.merge.merge(Candidates.join(found)) if self.other_shapes else found[0]
-            yield page, as_detections(merged, calibration, threshold, page.pixels.shape, page.size)
+            yield page, as_detections(merged, calibration, threshold, page.pixels.shape, page.size, self.label)
 
     def cascade(self, effort: Effort = "balanced", rotation: Rotation = "upright") -> Cascade:
         if (effort, rotation) not in self._cascades:

@@ -7,8 +7,8 @@ import typer
 from facesieve.cli.options import Folder, Jobs, Margin, Model, Overwrite, Paths
 from facesieve.cli.reporting import BatchSummary, print_lines
 from facesieve.cli.search_options import with_search_options
+from facesieve.collection.blur_job import BlurJob
 from facesieve.collection.inputs import Inputs
-from facesieve.collection.jobs import BlurJob
 from facesieve.collection.outputs import OutputFolder
 from facesieve.collection.reviewed import read_reviewed
 from facesieve.collection.running import check_existing_outputs, run_job

@@ -6,8 +6,8 @@ import typer
 from facesieve.cli.options import Folder, Jobs, Margin, Model, Overwrite, Paths
 from facesieve.cli.reporting import BatchSummary, print_lines
 from facesieve.cli.search_options import with_search_options
+from facesieve.collection.crop_job import CropJob
 from facesieve.collection.inputs import Inputs
-from facesieve.collection.jobs import CropJob
 from facesieve.collection.outputs import OutputFolder
 from facesieve.collection.running import check_existing_outputs, run_job
 from facesieve.editing.cropping import CROP_MARGIN, Cropper

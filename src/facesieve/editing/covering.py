@@ -33,7 +33,7 @@ def blur(
         margin: The fraction of a box's size to add on each side.
         detector: The model to detect with; by default `face`.
         options: See `facesieve.SearchOptions`. Here the defaults favour recall, and without a `threshold` the
-            confidence that a detection needs depends on its size. See docs/crop-and-blur.md.
+            confidence that a detection needs depends on its size. See docs/blurring.md.
     """
     check_margin(margin)
     settings = DEFAULTS | options

@@ -34,6 +34,7 @@ def as_detections(
     threshold: float,
     searched_shape: tuple[int, ...],
     image_size: tuple[int, int],
+    label: str,
 ) -> Detections:
     """Turn scores into confidences, drop those under `threshold`, and scale and clip the boxes to the image.
 
@@ -46,9 +47,8 @@ def as_detections(
     slope, offset = calibration
     kept = _finish(table, _Calibration(float(slope), float(offset), float(threshold)), zoom, image_size)
     found = Candidates(table[:kept])
-    return Detections(
-        found.boxes.copy(), found.scores.copy(), found.keypoints.copy() if table.shape[1] > POINTS else None
-    )
+    landmarks = found.keypoints.copy() if table.shape[1] > POINTS else None
+    return Detections(found.boxes.copy(), found.scores.copy(), landmarks, np.array([label]).repeat(kept))
 
 
 @kernel
