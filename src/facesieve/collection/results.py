@@ -17,3 +17,4 @@ class Result:
     error: str | None = None
     frame: int = 0  # Counted from 0.
     frames: int = 1  # The number of pages or frames in the file.
+    time: float | None = None  # For a frame of a video: the seconds from its start.
