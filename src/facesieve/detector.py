@@ -1,13 +1,13 @@
 """The detector: a model that decodes an image, runs its cascade, and turns scores into confidences."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Unpack
 
 import numpy as np
 
-from facesieve.arrays import Floats
+from facesieve.arrays import Array, Floats
 from facesieve.cascade import Cascade
 from facesieve.detections import Detections
 from facesieve.files import PathLike
@@ -39,13 +39,14 @@ class Detector(Part, kind="detector"):
     confidence_offset: float = 0.0
     threshold: float = 0.5
     min_size: float = 24
-    label: str = "object"
+    labels: tuple[str, ...] = ("object",)  # The names of its classes.
     landmark_names: tuple[str, ...] = ()
     description: str = ""
     input: str = "gray"  # Or "rgb".
     other_shapes: tuple["Detector", ...] = ()  # Detectors for other aspect ratios; their results are merged in.
     covered_roll: float = 15  # One search finds objects up to this many degrees from upright; "any" repeats it.
     unusual_roll_penalty: float = 2  # See `RollPrior`.
+    calibrates_other_shapes: bool = False  # Their own calibrations are not used, as in files of format 1.
 
     def check(self) -> None:
         self.require(self.input in _INPUT_CHANNELS, f"this version has no input {self.input!r}; upgrade facesieve")
@@ -64,14 +65,29 @@ class Detector(Part, kind="detector"):
         self.require_number("covered_roll", 5, 180)
         self.require_number("unusual_roll_penalty", 0, 100)
         self.require(isinstance(self.landmark_names, tuple), "landmark_names must be a tuple")
+        self.require(isinstance(self.labels, tuple) and self.labels, "labels must be a tuple of one name or more")
+        self.require(isinstance(self.calibrates_other_shapes, bool), "calibrates_other_shapes must be true or false")
         if self.other_shapes != ():
             self.require_parts("other_shapes", Detector)
             self.require(all(shape.input == self.input for shape in self.other_shapes), "its shapes' inputs differ")
-        texts = self.label, self.description, *self.landmark_names
+        classes = max(stage.class_count for shape in self.shapes for stage in shape.stages)
+        self.require(classes <= len(self.labels), f"its stages tell {classes} classes apart, and each needs a label")
+        texts = *self.labels, self.description, *self.landmark_names
         self.require(all(isinstance(text, str) for text in texts), "names must be text")
 
     def __repr__(self) -> str:
-        return f"<Detector of {self.label!r}: {', '.join(stage.describe() for stage in self.stages)}>"
+        stages = ", ".join(stage.describe() for stage in self.stages)
+        return f"<Detector of {', '.join(map(repr, self.labels))}: {stages}>"
+
+    @property
+    def label(self) -> str:
+        """The name of the class, for a model of one. For several, their names with commas between."""
+        return ", ".join(self.labels)
+
+    @property
+    def shapes(self) -> tuple["Detector", ...]:
+        """This detector and its `other_shapes`. Each searches the image with its own cascade."""
+        return self, *self.other_shapes
 
     def save(self, path: PathLike, *, overwrite: bool = False) -> None:
         """Write a model file. It replaces an earlier model, but any other file only with `overwrite`."""
@@ -100,7 +116,7 @@ class Detector(Part, kind="detector"):
         calibration = self.confidence_slope, self.confidence_offset
         searches = [
             (shape.cascade(options["effort"], options["rotation"]), options["min_size"] or shape.min_size)
-            for shape in (self, *self.other_shapes)
+            for shape in self.shapes
         ]
         finest_scale = max(cascade.window.first_scale(min_size) for cascade, min_size in searches)
         reduction = max(int(_FULL_DETAIL / finest_scale), 1)
@@ -111,8 +127,18 @@ class Detector(Part, kind="detector"):
                 cascade.search(page.pixels, min_size / zoom, max_size, options["threads"])
                 for cascade, min_size in searches
             ]
-            merged = self.merge.merge(Candidates.join(found)) if self.other_shapes else found[0]
-            yield page, as_detections(merged, calibration, threshold, page.pixels.shape, page.size, self.label)
+            merged = self.merge_shapes(found)
+            yield page, as_detections(merged, calibration, threshold, page.pixels.shape, page.size, self._label_array)
+
+    def merge_shapes(self, found: Sequence[Candidates]) -> Candidates:
+        """Merge the candidates of each of `shapes`. The result's scores are those that this detector calibrates."""
+        if not self.other_shapes:
+            return found[0]
+        rescored = list(found)
+        for index, shape in enumerate(() if self.calibrates_other_shapes else self.other_shapes, 1):
+            log_odds = shape.confidence_slope * found[index].scores + shape.confidence_offset
+            rescored[index] = found[index].with_scores((log_odds - self.confidence_offset) / self.confidence_slope)
+        return self.merge.merge(Candidates.join(rescored))
 
     def cascade(self, effort: Effort = "balanced", rotation: Rotation = "upright") -> Cascade:
         if (effort, rotation) not in self._cascades:
@@ -124,6 +150,10 @@ class Detector(Part, kind="detector"):
                 cascade = cascade.for_any_roll(self.covered_roll, RollPrior(even, sure, self.unusual_roll_penalty))
             self._cascades[effort, rotation] = cascade
         return self._cascades[effort, rotation]
+
+    @functools.cached_property
+    def _label_array(self) -> Array:
+        return np.array(self.labels)
 
     @functools.cached_property
     def _cascades(self) -> dict[tuple[Effort, Rotation], Cascade]:

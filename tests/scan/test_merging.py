@@ -38,3 +38,9 @@ def test_only_like_rolls_blend_however_they_are_counted():
     np.testing.assert_allclose(merged.boxes, [[2, 0, 42, 40]], atol=1e-4)
     np.testing.assert_allclose(merged.rolls, [-0.8], atol=1e-5)
     assert len(OverlapMerge(0.3).for_any_roll().merge(candidates)) == 2
+
+
+def test_one_object_gets_one_class_but_another_class_may_lie_inside_it():
+    boxes = np.array([[0, 0, 100, 100], [4, 0, 104, 100], [30, 60, 70, 80], [20, 20, 40, 40]])
+    merged = OverlapMerge(0.3, 0.7, 0.5).merge(Candidates.of(boxes, [4, 3, 2, 1], classes=np.array([2, 0, 1, 2])))
+    assert (merged.boxes.tolist(), merged.classes.tolist()) == (boxes[[0, 2]].tolist(), [2, 1])

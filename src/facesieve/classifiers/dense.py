@@ -17,7 +17,7 @@ from facesieve.nn.network import SIZE_MULTIPLE, GridNetwork
 from facesieve.options import EFFORTS
 from facesieve.scan.pyramid import LARGEST_OBJECT, Levels, Pyramid, Window, raster_of
 from facesieve.scan.resample import Canvas, resample
-from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
+from facesieve.scan.stage import CLASS, POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
 # Heights are in pixels of the network's input. The network is trained on objects up to about 190 pixels tall. While
 # the scaled image could hold an object taller than `_LARGEST_HEIGHT`, it is shrunk by `_SCALE_STEP` and searched again.
@@ -189,7 +189,7 @@ def _read_grids(space: Workspace, grids: Array, band: _Band, turn: int, threshol
             if band.least_height <= height <= band.most_height and width > 1 and band.first_y <= y < band.last_y:
                 table[count, 0], table[count, 1] = (x - width / 2) / band.scale, (y - height / 2) / band.scale
                 table[count, 2], table[count, 3] = (x + width / 2) / band.scale, (y + height / 2) / band.scale
-                table[count, SCORE] = values[output.SCORE]
+                table[count, SCORE], table[count, CLASS] = values[output.SCORE], 0
                 table[count, ROLL] = np.arctan2(values[output.SINE], values[output.COSINE]) + turn * QUARTER
                 count += 1
     return count

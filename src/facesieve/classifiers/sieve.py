@@ -30,7 +30,7 @@ from facesieve.kernels.simd import (
     where,
 )
 from facesieve.scan.pyramid import MARGIN, Layout, Pyramid, Window
-from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, X0, X1, Y0, Y1, Candidates, Stage
+from facesieve.scan.stage import CLASS, POINTS, QUARTER, ROLL, SCORE, X0, X1, Y0, Y1, Candidates, Stage
 
 TESTS = 4
 """The comparisons in one weak learner. Their results are the bits of an index into its table."""
@@ -257,6 +257,7 @@ def _scan(pixels: Bytes, plan: _ScanPlan, start: int, stop: int, found: Floats) 
                         found[count, X1] = (x + plan.box_width / 2) / band.scale
                         found[count, Y1] = (y + plan.box_height / 2) / band.scale
                         found[count, SCORE], found[count, ROLL] = scores[origin + peak] / UNIT, turn * QUARTER
+                        found[count, CLASS] = 0
                         count += 1
     return count
 

@@ -48,7 +48,8 @@ class Template(Refiner, kind="template"):
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         assert candidates is not None
         boxes = with_aspect(candidates.boxes, pyramid.layout.window.aspect)
-        return super().run(pyramid, Candidates.of(boxes, candidates.scores, rolls=candidates.rolls), threshold)
+        reshaped = Candidates.of(boxes, candidates.scores, rolls=candidates.rolls, classes=candidates.classes)
+        return super().run(pyramid, reshaped, threshold)
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
         height, width = self.features.shape

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from facesieve.arrays import Floats
+from facesieve.arrays import Floats, Ints
 from facesieve.classifiers import outputs as output
 from facesieve.features.crops import crop_candidates
 from facesieve.kernels.compiler import kernel
@@ -15,7 +15,7 @@ from facesieve.nn.network import Network
 from facesieve.options import EFFORTS
 from facesieve.scan.merging import MergeRule
 from facesieve.scan.pyramid import Levels, Pyramid, Window
-from facesieve.scan.stage import POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
+from facesieve.scan.stage import CLASS, POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
 _BATCH = 8  # Crops in one pass. Their maps stay in the cache, and the last layers still fill a tile.
 _PIXELS_PER_TASK = 64_000
@@ -26,7 +26,8 @@ _MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 class Refiner(Stage):
     """A later stage that looks at a crop around each candidate, and corrects its box as it scores it.
 
-    The new score is the crop's, plus `previous_score_weight` times the score so far.
+    The new score is the crop's, plus `previous_score_weight` times the score so far. With several `classes`, a
+    candidate gets the likeliest, and the crop's score becomes the log odds that it is an object of that class.
     """
 
     box_height: float  # The crop is scaled so that the candidate's box is this many pixels tall.
@@ -34,12 +35,22 @@ class Refiner(Stage):
     merge_first: MergeRule | None  # Non-maximum suppression before cropping, so an object is not verified many times.
     previous_score_weight: float
     corrects_roll = False
+    classes = 1
 
     def check(self) -> None:
         self.require_number("box_height", 2, 256)
         self.require_number("keypoints", 0, 500, whole=True)
         self.require(isinstance(self.merge_first, MergeRule | None), "merge_first must be a merge rule")
         self.require_number("previous_score_weight", 0, 4)
+        self.require_number("classes", 1, 10_000, whole=True)
+
+    @property
+    def class_count(self) -> int:
+        return self.classes
+
+    @property
+    def output_count(self) -> int:
+        return output.KEYPOINTS + 2 * self.keypoints + self.corrects_roll + self.classes * (self.classes > 1)
 
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(not first, "it cannot be the first stage")
@@ -49,7 +60,7 @@ class Refiner(Stage):
         return type(self)(**self.fields() | {"merge_first": merge_first})
 
     def outputs(self, pyramid: Pyramid, candidates: Candidates) -> Floats:
-        """A row for each candidate: its score, four corrections, the keypoints and perhaps the roll."""
+        """A row for each candidate: its score, four corrections, the keypoints, and perhaps the roll and classes."""
         raise NotImplementedError
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
@@ -61,7 +72,11 @@ class Refiner(Stage):
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
         passed = np.empty((len(candidates), POINTS + 2 * self.keypoints), np.float32)
         rules = np.float32(self.previous_score_weight), np.float32(threshold), self.corrects_roll
-        return Candidates(passed[: _apply_outputs(candidates.table, self.outputs(pyramid, candidates), *rules, passed)])
+        table, outputs = candidates.table, self.outputs(pyramid, candidates)
+        if self.classes > 1:
+            table, logits = table.copy(), outputs[:, self.output_count - self.classes : self.output_count]
+            table[:, CLASS], outputs[:, output.SCORE] = likeliest_class(outputs[:, output.SCORE], logits)
+        return Candidates(passed[: _apply_outputs(table, outputs, *rules, passed)])
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,13 +96,13 @@ class Verifier(Refiner, kind="verifier"):
     corrects_roll: bool = False
     score_ranges: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
     effort: int = 1
+    classes: int = 1
 
     def check(self) -> None:
         super().check()
         self.require_part("network", Network)
         self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
-        needed = output.KEYPOINTS + 2 * self.keypoints + self.corrects_roll
-        self.require(needed <= self.network.outputs, "the network has too few outputs")
+        self.require(self.output_count <= self.network.outputs, "the network has too few outputs")
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
         ranges = np.array(self.score_ranges, float).shape
         self.require(ranges in ((0,), (len(EFFORTS), 2)), "score_ranges must hold two scores for each effort")
@@ -122,6 +137,18 @@ class Verifier(Refiner, kind="verifier"):
 
         pyramid.workers.divide(verify, len(table), _PIXELS_PER_TASK // (network.width * network.height))
         return outputs
+
+
+def likeliest_class(log_odds: Floats, logits: Floats) -> tuple[Ints, Floats]:
+    """Each row's likeliest class, and the log odds that there is an object and that it is of this class.
+
+    `log_odds` are those of an object of any class, and the softmax of `logits` is the chance of each class if so.
+    """
+    classes, others = logits.argmax(1), logits - logits.max(1, keepdims=True)
+    others[np.arange(len(classes)), classes] = -np.inf
+    wrong_class = np.logaddexp.reduce(others, axis=1)  # As a log odds against the likeliest class, like the next.
+    no_object = np.logaddexp(0, wrong_class) - log_odds
+    return classes, -np.logaddexp(wrong_class, no_object)
 
 
 def encode_targets(candidates: Floats, boxes: Floats, keypoints: Floats) -> Floats:
@@ -165,7 +192,7 @@ def _apply_outputs(
             roll += _bounded(outputs[i, output.KEYPOINTS + coordinates])
             square = QUARTER * np.rint(roll / QUARTER)
             roll = square if abs(roll - square) < _NEGLIGIBLE_ROLL else roll
-        passed[count, SCORE], passed[count, ROLL] = score, roll
+        passed[count, SCORE], passed[count, ROLL], passed[count, CLASS] = score, roll, table[i, CLASS]
         count += 1
     return count
 

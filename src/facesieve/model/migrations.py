@@ -21,6 +21,10 @@ _RENAMED_IN_FORMAT_2 = {
 
 
 def migrated(kind: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
-    """Give the fields of a part from a file of format `version` their current names."""
+    """Give the fields of a part from a file of format `version` their current names and meanings."""
+    if kind == "detector" and "label" in fields:
+        fields["labels"] = (fields.pop("label"),)
+    if kind == "detector" and version < 2:
+        fields["calibrates_other_shapes"] = True
     renamed = _RENAMED_IN_FORMAT_2.get(kind, {}) if version < 2 else {}
     return {renamed.get(name, name): value for name, value in fields.items()}

@@ -72,7 +72,7 @@ class MaximumMerge(_NeighbourhoodMerge, kind="maximum-merge"):
     def merge(self, candidates: Candidates) -> Candidates:
         kept, totals = self._with_enough_neighbours(candidates, maxima_only=True)
         scores = totals.best_scores[:, -1]
-        return Candidates.of(kept.boxes, scores, kept.keypoints, kept.rolls)[np.argsort(-scores, kind="stable")]
+        return kept.with_scores(scores)[np.argsort(-scores, kind="stable")]
 
 
 @dataclass(frozen=True, eq=False)
@@ -95,7 +95,7 @@ class ClusterMerge(_NeighbourhoodMerge, kind="cluster-merge"):
         kept, totals = self._with_enough_neighbours(candidates, maxima_only=False)
         centroids = (totals.box_sums / totals.counts[:, None]).astype(np.float32)
         scores = totals.best_scores.mean(1) + (self.count_weight * np.log(totals.counts)).astype(np.float32)
-        clusters = Candidates.of(centroids, scores, kept.keypoints, kept.rolls)
+        clusters = Candidates.of(centroids, scores, kept.keypoints, kept.rolls, kept.classes)
         return OverlapMerge(self.max_iou, max_inside=0.7).merge(clusters)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from facesieve.arrays import Floats
+from facesieve.arrays import Array, Floats
 from facesieve.detections import Detections
 from facesieve.kernels.compiler import kernel
 from facesieve.scan.stage import POINTS, ROLL, SCORE, X0, X1, Y0, Y1, Candidates
@@ -34,7 +34,7 @@ def as_detections(
     threshold: float,
     searched_shape: tuple[int, ...],
     image_size: tuple[int, int],
-    label: str,
+    labels: Array,
 ) -> Detections:
     """Turn scores into confidences, drop those under `threshold`, and scale and clip the boxes to the image.
 
@@ -42,13 +42,14 @@ def as_detections(
         calibration: A slope and an offset. The confidence is the logistic function of slope * score + offset.
         searched_shape: The height and width of the pixels that were searched, which may have been decoded smaller.
         image_size: The width and height of the full image.
+        labels: The name of each class.
     """
     table, zoom = found.table.copy(), (image_size[0] / searched_shape[1], image_size[1] / searched_shape[0])
     slope, offset = calibration
     kept = _finish(table, _Calibration(float(slope), float(offset), float(threshold)), zoom, image_size)
     found = Candidates(table[:kept])
     landmarks = found.keypoints.copy() if table.shape[1] > POINTS else None
-    return Detections(found.boxes.copy(), found.scores.copy(), landmarks, np.array([label]).repeat(kept))
+    return Detections(found.boxes.copy(), found.scores.copy(), landmarks, labels[found.classes])
 
 
 @kernel

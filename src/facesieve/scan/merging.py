@@ -9,7 +9,7 @@ import numpy as np
 from facesieve.arrays import Floats, Ints
 from facesieve.kernels.compiler import kernel
 from facesieve.model.parts import Part
-from facesieve.scan.stage import ROLL, SCORE, X0, X1, Y0, Y1, Candidates
+from facesieve.scan.stage import CLASS, ROLL, SCORE, X0, X1, Y0, Y1, Candidates
 
 _MAX_BLENDED_ROLL_DIFFERENCE = 0.6  # Radians. Averaging a face with an upside-down copy of it makes no sense.
 
@@ -66,6 +66,7 @@ class _OverlapLimits(NamedTuple):
     max_inside: float
     blend_iou: float
     max_roll_difference: float
+    max_iou_across_classes: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +76,23 @@ class OverlapMerge(MergeRule, kind="overlap-merge"):
     A box is suppressed if its IoU with a better, kept box exceeds `max_iou`, or if more than the fraction `max_inside`
     of it lies inside that box. The kept box and its keypoints are averaged with the suppressed ones that have an IoU
     over `blend_iou` and a similar roll. Each counts with the weight exp(score).
+
+    A box of another class is suppressed only if it is the same object, with an IoU over `max_iou_across_classes` as
+    well. So one object gets one class, but a number plate may lie inside a car.
     """
 
     max_iou: float = 0.3
     max_inside: float = 1.0
     blend_iou: float = 1.0
     max_roll_difference: float = 180  # Degrees. Boxes whose rolls differ by more do not suppress each other.
+    max_iou_across_classes: float = 0.5
 
     def check(self) -> None:
         self.require_number("max_iou", 0.05, 1)
         self.require_number("max_inside", 0.5, 1)
         self.require_number("blend_iou", 0, 1)
         self.require_number("max_roll_difference", 0, 180)
+        self.require_number("max_iou_across_classes", 0, 1)
 
     def for_any_roll(self) -> MergeRule:
         return replace(self, max_roll_difference=60)
@@ -138,6 +144,9 @@ def _suppress(table: Floats, best_first: Ints, top_down: Ints, limits: _OverlapL
             roll_difference = table[j, ROLL] - table[i, ROLL]
             roll_difference -= 2 * np.pi * np.rint(roll_difference / (2 * np.pi))
             has_similar_roll = abs(roll_difference) * 180 / np.pi < limits.max_roll_difference + 1e-3
+            if table[j, CLASS] != table[i, CLASS]:
+                is_settled[j] = iou > max(limits.max_iou, limits.max_iou_across_classes) and has_similar_roll
+                continue
             is_settled[j] = (iou > limits.max_iou or overlap / area > limits.max_inside) and has_similar_roll
 
             # 3. If it is close enough, add it to the kept box's running mean.

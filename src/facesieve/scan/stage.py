@@ -10,11 +10,11 @@ from typing import Self
 
 import numpy as np
 
-from facesieve.arrays import Array, Floats
+from facesieve.arrays import Array, Floats, Ints
 from facesieve.model.parts import Part
 from facesieve.scan.pyramid import Pyramid, Window
 
-X0, Y0, X1, Y1, SCORE, ROLL, POINTS = range(7)
+X0, Y0, X1, Y1, SCORE, ROLL, CLASS, POINTS = range(8)
 """The columns of a table of candidates. From `POINTS` on, they hold the x and y of each keypoint."""
 
 QUARTER = np.pi / 2
@@ -28,10 +28,17 @@ class Candidates:
     table: Floats
 
     @classmethod
-    def of(cls, boxes: Array, scores: Array | float, keypoints: Array | None = None, rolls: Array | float = 0) -> Self:
+    def of(
+        cls,
+        boxes: Array,
+        scores: Array | float,
+        keypoints: Array | None = None,
+        rolls: Array | float = 0,
+        classes: Array | int = 0,
+    ) -> Self:
         count = 0 if keypoints is None else keypoints.shape[1]
         table = np.empty((len(boxes), POINTS + 2 * count), np.float32)
-        table[:, :4], table[:, SCORE], table[:, ROLL] = boxes, scores, rolls
+        table[:, :4], table[:, SCORE], table[:, ROLL], table[:, CLASS] = boxes, scores, rolls, classes
         if keypoints is not None:
             table[:, POINTS:] = keypoints.reshape(len(boxes), 2 * count)
         return cls(table)
@@ -59,9 +66,19 @@ class Candidates:
         return self.table[:, ROLL]
 
     @property
+    def classes(self) -> Ints:
+        """(n,) indices into the detector's `labels`. They are 0 until a stage has told the classes apart."""
+        return self.table[:, CLASS].astype(np.int64)
+
+    @property
     def keypoints(self) -> Floats:
         """(n, k, 2), where k is 0 until a stage has located keypoints."""
         return self.table[:, POINTS:].reshape(len(self), (self.table.shape[1] - POINTS) // 2, 2)
+
+    def with_scores(self, scores: Array) -> Self:
+        table = self.table.copy()
+        table[:, SCORE] = scores
+        return type(self)(table)
 
     def __len__(self) -> int:
         return len(self.table)
@@ -76,6 +93,11 @@ class Stage(Part):
     @property
     def input_channels(self) -> int:
         """The bytes per pixel of the pyramid that the stage reads: 1 for gray, 4 for colour."""
+        return 1
+
+    @property
+    def class_count(self) -> int:
+        """The number of classes that the stage tells apart. With 1, it leaves each candidate's class as it is."""
         return 1
 
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:

@@ -27,7 +27,7 @@ def search_turned(search: Callable[[Bytes], Candidates], image: Bytes, degrees: 
     found, roll = search(canvas), math.radians(degrees)
     boxes, keypoints = turned_objects(found.boxes, found.keypoints, roll, canvas.shape[:2], shape)
     is_inside = ((centres(boxes) >= 0) & (centres(boxes) <= shape[::-1])).all(1)
-    return Candidates.of(boxes, found.scores, keypoints, found.rolls + roll)[np.flatnonzero(is_inside)]
+    return Candidates.of(boxes, found.scores, keypoints, found.rolls + roll, found.classes)[np.flatnonzero(is_inside)]
 
 
 def turn_image(image: Bytes, degrees: float, fill: int = 128) -> Bytes:
@@ -56,5 +56,4 @@ class RollPrior:
         usual = np.unique(np.append(sectors[is_sure], 0) % _SECTORS)
         is_unusual = ~np.isin(sectors % _SECTORS, np.add.outer(usual, _NEAR_SECTORS) % _SECTORS)
         shortfalls = np.maximum((self.sure if is_sure.any() else self.even) - found.scores, 0)
-        scores = found.scores - self.penalty * is_unusual * shortfalls
-        return Candidates.of(found.boxes, scores, found.keypoints, found.rolls)
+        return found.with_scores(found.scores - self.penalty * is_unusual * shortfalls)

@@ -96,7 +96,7 @@ def train(
         detector = _fit(examples, np.ones_like(held), shapes, RECIPES[recipe], seed, advance)
     description = f"Trained by the recipe {recipe} on {len(objects):,} objects" + f"; {validation}" * bool(validation)
     name = label or examples[0].label or "object"
-    return replace(detector, label=name, description=description, **calibration), validation
+    return replace(detector, labels=(name,), description=description, **calibration), validation
 
 
 def _read(data: Any, boxes: Sequence[Any] | None, label: str | None) -> list[Example]:

@@ -43,7 +43,7 @@ def run(lab: Lab) -> Section:
 def _scan(lab: Lab, number: int) -> tuple[str, ...]:
     stages = (replace(trial(lab, number, 0).stage, step=2),)
     description = f"Fasel and Movellan's condition {number}, uncalibrated: {CONDITIONS[number]}"
-    detector = Detector(WINDOW, stages, MERGE, np.zeros((3, 1), np.float32), label="face", description=description)
+    detector = Detector(WINDOW, stages, MERGE, np.zeros((3, 1), np.float32), labels=("face",), description=description)
     detector.save(lab.output / f"models/fasel-{number}.model")
     return _readings(lab, detector)
 

@@ -39,7 +39,7 @@ def chapter_six(lab: Lab) -> Detector:
     thresholds = np.full((3, 1), -0.7, np.float32)
     stages, merge = (learner.stages[-1],), MaximumMerge.for_window(WINDOW)
     description = f"{len(learner.objects):,} faces and {len(learner.background):,} non-faces"
-    return Detector(WINDOW, stages, merge, thresholds, min_size=MIN_SIZE, label="face", description=description)
+    return Detector(WINDOW, stages, merge, thresholds, min_size=MIN_SIZE, labels=("face",), description=description)
 
 
 def run(lab: Lab) -> Section:

@@ -57,7 +57,7 @@ def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...]) -> Detector:
         ),
         merge=OverlapMerge(0.4, max_inside=0.8, blend_iou=0.5),
         stage_thresholds=np.array([[-1.25, -12, -12], [-1.35, -12, -12], [-1.8, -12, -12]], np.float32),
-        label="face",
+        labels=("face",),
         landmark_names=LANDMARKS,
         description="Faces in colour or gray, at any angle, with five landmarks: a dense network and a verifier",
         input="rgb",

@@ -60,7 +60,7 @@ def finish(
 ) -> Detector:
     """Assemble and calibrate the detector. `threshold` is that of `stage`, and `fields` go to `Detector`."""
     thresholds = np.array([(usual + sieve_threshold_increase, threshold) for usual in SIEVE_THRESHOLDS], np.float32)
-    detector = Detector(window, (sieve, stage), merge, thresholds, label="face", **fields)
+    detector = Detector(window, (sieve, stage), merge, thresholds, labels=("face",), **fields)
     return calibrate(detector, read_set(data, "val/wider"))
 
 
