@@ -210,7 +210,7 @@ def test_a_plain_yolo_folder_takes_the_names_of_its_set(source, file, text):
     yolo_split("s/test")
     write(file, text)
     (example,) = read_dataset(source, for_testing=True)
-    assert (example.label, example.boxes.round().tolist()) == ("sign", [[80, 30, 120, 70]])
+    assert (*example.labels, example.boxes.round().tolist()) == ("sign", [[80, 30, 120, 70]])
 
 
 def test_yolo_says_where_it_sought_labels():
@@ -289,9 +289,9 @@ def test_csv_class_columns(heading, values, label):
     picture("0.jpg")
     file = write("a.csv", f"file,{heading},x,y,w,h\n0.jpg,{values[0]},0,0,9,9\n0.jpg,{values[1]},5,5,9,9\n")
     assert read_dataset(file, label)[0].boxes.tolist() == [[5, 5, 14, 14]]
-    for wrong, message in ((None, "there are several classes"), ("7", "there is no class '7'")):
-        with pytest.raises(OptionError, match=f"a.csv: {message}"):
-            read_dataset(file, wrong)
+    assert len(read_dataset(file)[0].classes) == 2
+    with pytest.raises(OptionError, match=r"a\.csv: there is no class '7'"):
+        read_dataset(file, "7")
 
 
 def test_csv_class_columns_that_would_need_a_guess():
@@ -306,7 +306,7 @@ def test_csv_class_columns_that_would_need_a_guess():
 def test_name_is_the_image_where_no_other_column_is():
     picture("0.jpg")
     (example,) = read_dataset(write("a.csv", "name,x,y,w,h\n0.jpg,0,0,9,9\n"), "cat")
-    assert (example.label, example.boxes.tolist()) == ("cat", [[0, 0, 9, 9]])
+    assert (*example.labels, example.boxes.tolist()) == ("cat", [[0, 0, 9, 9]])
 
 
 @pytest.mark.parametrize(

@@ -142,10 +142,28 @@ def test_thousands_grouped_by_a_space():
     assert example.boxes.tolist() == [[1024.5, 0, 1033.5, 9]]
 
 
-def test_several_classes_are_listed():
-    for label in (None, "signs"):
-        with pytest.raises(OptionError, match=r"sign \(2\), car \(1\)"):
+def test_an_unknown_class_is_refused_with_a_list_of_the_classes():
+    for label in ("signs", ["car", "signs"]):
+        with pytest.raises(OptionError, match=r"no class 'signs'.*sign \(2\), car \(1\)"):
             read_dataset(coco(), label)
+
+
+def test_every_class_or_the_chosen_ones():
+    rows = "".join(f"images/a.jpg,{name},{x},0,9,9\n" for x, name in enumerate(["sign", "Sign.", "car", "", "bus"]))
+    file = write("set/a.csv", f"file,label,x,y,w,h\n{rows}")
+    (example,) = read_dataset(file)
+    assert (example.classes, example.labels.tolist()) == (("bus", "car", "sign"), ["sign", "sign", "car", "", "bus"])
+    assert example.ignored.tolist() == [False, False, False, True, False]
+    (example,) = read_dataset(file, ["SIGN", "bus", "sign"])
+    assert (example.classes, example.labels.tolist()) == (("SIGN", "bus"), ["SIGN", "SIGN", "", "bus"])
+    assert read_dataset(file, likely_label=["face", "car"])[0].classes == ("car",)
+
+
+def test_boxes_without_classes_take_one_name():
+    file = write("set/a.info", "images/a.jpg 1 10 20 40 40\n")
+    assert (read_dataset(file)[0].labels.tolist(), read_dataset(file, "cat")[0].labels.tolist()) == ([""], ["cat"])
+    with pytest.raises(OptionError, match="no classes"):
+        read_dataset(file, ["cat", "dog"])
 
 
 @pytest.mark.parametrize("orientation", STORED)

@@ -1,8 +1,9 @@
-"""Choosing one class from those that a data set labels."""
+"""Choosing classes from those that a data set labels."""
 
+import functools
 import unicodedata
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -11,38 +12,62 @@ from facesieve.datasets.example import Example
 from facesieve.errors import OptionError
 
 
+@functools.lru_cache(maxsize=4096)
 def normalised_label(label: str) -> str:
     """Normalise a class name, so that "Sign", "sign" and "sign." are equal.
 
     A single letter keeps its case, since "a" and "A" may be different classes.
     """
     label = unicodedata.normalize("NFKC", label).strip()
-    return label.casefold().rstrip(".") if len(label) > 1 else label
+    return (label.casefold().rstrip(".") or label) if len(label) > 1 else label
 
 
-def choose_label(examples: Sequence[Example], label: str | None, likely: str | None) -> tuple[str, bool]:
-    """Choose the class, and return it with whether it is the only one.
+def spellings(labels: Iterable[str]) -> dict[str, str]:
+    """The first spelling of each class among the labels, keyed by its normalised name."""
+    first: dict[str, str] = {}
+    for label in filter(None, labels):
+        first.setdefault(normalised_label(label), label)
+    return first
 
-    `likely` is chosen if there is no `label` and it is a class. In data without classes, `label` names the objects.
+
+def class_names(examples: Iterable[Example]) -> tuple[str, ...]:
+    """The classes of a data set, in order. It is empty if the objects have no names."""
+    return tuple(spellings(name for classes in dict.fromkeys(e.classes for e in examples) for name in classes).values())
+
+
+def choose_classes(
+    examples: Sequence[Example], wanted: Sequence[str], likely: Sequence[str]
+) -> tuple[tuple[str, ...], bool]:
+    """Choose the classes, and return them with whether the data has at most one.
+
+    They are the `wanted` ones; or else those of `likely` that the data has; or else all, sorted by name. In data
+    without classes, one `wanted` label names the objects.
     """
     labels = [box.label for example in examples for box in example.box_info if box.label]
-    counts, names = Counter(map(normalised_label, labels)), {normalised_label(name): name for name in reversed(labels)}
-    if label is None and likely and normalised_label(likely) in counts:
-        label = likely
-    if not counts:
-        return label or "", True
-    if len(counts) == 1 if label is None else normalised_label(label) in counts:
-        return label or labels[0], len(counts) == 1
-    classes = ", ".join(f"{names[key]} ({count})" for key, count in counts.most_common())
-    problem = "there are several classes" if label is None else f"there is no class {label!r}"
-    raise OptionError(f"{problem}; pick one as the label: {classes}")
+    present, chosen = spellings(labels), spellings(wanted)
+    if unknown := [name for key, name in chosen.items() if key not in present]:
+        if present:
+            raise OptionError(f"there is no class {unknown[0]!r}; the classes are {listed_classes(examples)}")
+        if len(chosen) > 1:
+            raise OptionError("the boxes have no classes, so give at most one label, which names them")
+    chosen = chosen or {key: name for key, name in spellings(likely).items() if key in present}
+    return tuple((chosen or dict(sorted(present.items()))).values()), len(present) < 2
 
 
-def with_label(example: Example, label: str, is_only: bool) -> Example:
-    """Keep the boxes of one class, so that the others become background.
+def listed_classes(examples: Sequence[Example]) -> str:
+    """The classes and their numbers of boxes, for a message."""
+    labels = [box.label for example in examples for box in example.box_info if box.label]
+    names, counts = spellings(labels), Counter(map(normalised_label, labels))
+    return ", ".join(f"{names[key]} ({count})" for key, count in counts.most_common())
 
-    A box without a class counts as that class if it is the only one, and otherwise becomes an ignored region.
+
+def with_classes(example: Example, classes: tuple[str, ...], is_only_class: bool) -> Example:
+    """Keep the boxes of these classes, under these spellings, so that the others become background.
+
+    A box without a class counts as the class if the data has only that one, and otherwise becomes an ignored region.
     """
-    labels = np.array([normalised_label(box.label) for box in example.box_info], str)
-    marked = replace(example, ignored=example.ignored | ((labels == "") & (not is_only)), label=label)
-    return marked.only((labels == "") | (labels == normalised_label(label)))
+    names = spellings(classes) | {"": classes[0] if classes and is_only_class else ""}
+    example = example.only(np.array([normalised_label(box.label) in names for box in example.box_info], bool))
+    box_info = tuple(replace(box, label=names[normalised_label(box.label)]) for box in example.box_info)
+    is_unknown = np.array([not box.label and not is_only_class for box in box_info], bool)
+    return replace(example, ignored=example.ignored | is_unknown, box_info=box_info, classes=classes)

@@ -1,7 +1,7 @@
 """One labelled image. A data set is a sequence of these, and their pixels are read only when needed."""
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -9,6 +9,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Mask
+from facesieve.errors import DataError
 from facesieve.geometry import turned_objects
 from facesieve.images import read_gray, read_picture
 from facesieve.scan.turning import turn_image
@@ -49,7 +50,7 @@ class Example:
     _: dataclasses.KW_ONLY
     width: float = 0  # As its annotation file declares it, or 0. `fit_to_image` sets the true size.
     height: float = 0
-    label: str = ""  # The class that `read_dataset` chose.
+    classes: tuple[str, ...] = ()  # Those that `read_dataset` chose for the whole data set; none if unnamed.
     matching: Literal["voc", "coco"] = "voc"  # The rule that `evaluation.match` applies.
     image_id: int | str | None = None  # In a COCO file.
     group: str = ""  # Evaluation also reports the recall of each group of images.
@@ -58,10 +59,27 @@ class Example:
     file_info: FileInfo = FileInfo()
 
     @classmethod
-    def of(cls, image: Path | Array, boxes: Any = ()) -> Self:
-        """An image with plain boxes."""
+    def of(cls, image: Path | Array, boxes: Any = (), labels: Iterable[str] | None = None) -> Self:
+        """An image with plain boxes, and optionally the name of each box's class."""
         boxes = np.asarray(boxes, float).reshape(-1, 4)
-        return cls(image, boxes, np.zeros(len(boxes), bool), np.empty((len(boxes), 0, 2)))
+        example = cls(image, boxes, np.zeros(len(boxes), bool), np.empty((len(boxes), 0, 2)))
+        if labels is None:
+            return example
+        names = [labels] * len(boxes) if isinstance(labels, str) else [str(label) for label in labels]
+        if len(names) != len(boxes):
+            raise DataError(f"expected a label for each of {len(boxes)} boxes, not {len(names)}")
+        box_info = tuple(BoxInfo(label=name) for name in names)
+        return dataclasses.replace(example, box_info=box_info, classes=tuple(sorted(set(names) - {""})))
+
+    @property
+    def labels(self) -> Array:
+        """(n,) the name of each box's class, or "" if it has none. An ignored region without one is of every class."""
+        return np.array([info.label for info in self.box_info] or [""] * len(self.boxes), str)
+
+    @property
+    def label(self) -> str:
+        """The data set's class, if it has just one."""
+        return self.classes[0] if len(self.classes) == 1 else ""
 
     @property
     def result_id(self) -> int | str:

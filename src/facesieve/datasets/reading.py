@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from facesieve.collection.inputs import IMAGE_SUFFIXES, find_images
-from facesieve.datasets.classes import choose_label, with_label
+from facesieve.datasets.classes import choose_classes, with_classes
 from facesieve.datasets.example import Example
 from facesieve.datasets.fitting import fit_to_image
 from facesieve.datasets.folders import read_folder
@@ -32,27 +32,30 @@ class _Listing:
 
 def read_dataset(
     paths: PathLike | Iterable[PathLike],
-    label: str | None = None,
+    label: str | Iterable[str] | None = None,
     *,
     for_testing: bool = False,
-    likely_label: str | None = None,
+    likely_label: str | Iterable[str] | None = None,
 ) -> list[Example]:
-    """Read the images that annotation files or folders describe, with the boxes of one class.
+    """Read the images that annotation files or folders describe, with the class of each box in `Example.labels`.
+
+    `label` is the class or classes to keep; the boxes of others become background. Without it, the classes of
+    `likely_label` are kept if the data has any of them, and otherwise all.
 
     Unusable boxes are skipped with a warning. A few unusable images are skipped too, except with `for_testing`, where
-    leaving one out would change the figures. If there is no `label`, `likely_label` is used if it is a class. The
-    examples are evaluated by COCO's matching rule; see `facesieve.evaluation.match`.
+    leaving one out would change the figures. The examples are evaluated by COCO's matching rule; see
+    `facesieve.evaluation.match`.
 
     Raises:
         DataError: A file cannot be understood, or many of its images are unusable.
-        OptionError: There are several classes, and `label` names none of them.
+        OptionError: A `label` is not one of the classes.
     """
     named = [Path(paths)] if isinstance(paths, str | os.PathLike) else [*map(Path, paths)]
     listings = [listing for path in named for listing in _read_path(path, for_testing)]
-    if label is not None:
-        _check_class_columns(listings, label)
+    if wanted := _as_names(label):
+        _check_class_columns(listings, wanted[0])
     try:
-        label, is_only = choose_label([listing.example for listing in listings], label, likely_label)
+        classes, is_only = choose_classes([listing.example for listing in listings], wanted, _as_names(likely_label))
     except OptionError as error:
         raise OptionError(f"{', '.join(map(str, named))}: {error}") from None
     usable, problems = [], []
@@ -61,7 +64,7 @@ def read_dataset(
             problems.append(f"{listing.file}: {listing.missing}")
             continue
         try:
-            example = fit_to_image(with_label(listing.example, label, is_only))
+            example = fit_to_image(with_classes(listing.example, classes, is_only))
             usable.append(replace(example, matching="coco"))
         except FacesieveError as error:
             problems.append(f"{listing.file}: {error}")
@@ -82,6 +85,10 @@ def read_background(path: PathLike) -> list[Example]:
     if not (images := list(find_images([path]))):
         raise DataError(f"{path}: it holds no images")
     return [fit_to_image(Example.of(image.path)) for image in images]
+
+
+def _as_names(labels: str | Iterable[str] | None) -> list[str]:
+    return [labels] if isinstance(labels, str) else [] if labels is None else [str(label) for label in labels]
 
 
 def _read_path(path: Path, for_testing: bool) -> list[_Listing]:
@@ -120,7 +127,8 @@ def _joined(examples: Sequence[Example]) -> list[Example]:
     by_image: dict[Path, Example] = {}
     for example in examples:
         first = by_image.setdefault(key := Path(str(example.image)).resolve(), example)
-        is_new = ~(example.boxes[:, None] == first.boxes).all(2).any(1)
+        is_same = (example.boxes[:, None] == first.boxes).all(2) & (example.labels[:, None] == first.labels)
+        is_new = ~is_same.any(1)
         if is_new.any():
             by_image[key] = first.plus(example.only(is_new))
     return list(by_image.values())

@@ -9,11 +9,12 @@ import numpy as np
 from PIL import Image, ImageDraw
 
 from facesieve.arrays import Array
+from facesieve.datasets.classes import listed_classes
 from facesieve.datasets.coco import read_coco_results
 from facesieve.datasets.example import Example
 from facesieve.datasets.reading import read_dataset
 from facesieve.detections import Detections
-from facesieve.errors import DataError
+from facesieve.errors import DataError, OptionError
 from facesieve.evaluation.matching import Matches, match
 from facesieve.evaluation.report import Gallery, Plot, Section, Table, write_html
 from facesieve.evaluation.summary import FALSE_POSITIVES, summarise
@@ -48,6 +49,8 @@ class Comparison:
         detectors = [load(model) for model in models]
         usual = detectors[0].label if detectors else None
         examples = read_dataset(data, label, for_testing=True, likely_label=usual)
+        if len(examples[0].classes) > 1:
+            raise OptionError(f"{data}: there are several classes; pick one as the label: {listed_classes(examples)}")
         if all(example.ignored.all() for example in examples):
             raise DataError(f"{data}: there are no boxes to measure against")
         entries = [

@@ -1,11 +1,13 @@
 """Matching detections to labelled objects, and the curves that follow from it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
 from facesieve.arrays import Array, Ints, Mask
+from facesieve.datasets.classes import class_names, normalised_label
 from facesieve.datasets.example import Example
 from facesieve.detections import Detections
 from facesieve.errors import DataError
@@ -16,6 +18,9 @@ MIN_IOU = 0.35
 
 FALSE = -1
 """In `Matches.objects`, a false positive."""
+
+NO_CLASS = -1
+"""In `ClassNumbers`, a box without a class, or a detection of a class that the examples do not have."""
 
 
 @dataclass(frozen=True)
@@ -54,21 +59,60 @@ class Matches:
         return float(np.maximum.accumulate(precision[::-1])[::-1][self.hits].sum()) / max(self.object_count, 1)
 
 
+@dataclass(frozen=True)
+class ClassNumbers:
+    """The class of each box and each detection of a data set, as an index into `names`."""
+
+    names: tuple[str, ...]
+    of_boxes: list[Ints]  # For each example.
+    of_detections: list[Ints]
+
+    @classmethod
+    def of(cls, examples: Sequence[Example], detections: Sequence[Detections]) -> Self:
+        """Names are compared only if one side has several. So a model of "face" can be measured on boxes of "head"."""
+        if len(examples) != len(detections):
+            raise DataError(f"expected detections for {len(examples)} images, not {len(detections)}")
+        names = class_names(examples)
+        found_names = {name for found in detections if found.labels is not None for name in found.labels.tolist()}
+        if not names or (len(names) == 1 and len(found_names) < 2):
+            of_boxes = [np.zeros(len(example.boxes), np.int64) for example in examples]
+            return cls(names or ("",), of_boxes, [np.zeros(len(found), np.int64) for found in detections])
+        if any(found.labels is None and len(found) for found in detections):
+            raise DataError("the examples have several classes, so the detections need labels")
+        numbers = {normalised_label(name): number for number, name in enumerate(names)}
+
+        def numbered(labels: Array | None) -> Ints:
+            keys = [] if labels is None else map(normalised_label, labels.tolist())
+            return np.array([numbers.get(key, NO_CLASS) for key in keys], np.int64)
+
+        return cls(names, [numbered(e.labels) for e in examples], [numbered(found.labels) for found in detections])
+
+    def agreement(self, image: int) -> Mask:
+        """(detections, boxes) whether each pair in an image may be matched."""
+        boxes = self.of_boxes[image]
+        return np.asarray((self.of_detections[image][:, None] == boxes) | (boxes == NO_CLASS))
+
+
 def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou: float = MIN_IOU) -> Matches:
     """Match detections to objects, best first. Each is a hit or a false positive, or is on an ignored region.
 
     Examples whose `matching` is "coco", as all from `read_dataset` are, follow the rule of pycocotools. The others
-    follow that of Pascal VOC, as the face benchmarks do.
+    follow that of Pascal VOC, as the face benchmarks do. With several classes, a hit must have the object's class,
+    and detections of classes that the examples do not have are left out.
     """
-    if len(examples) != len(detections):
-        raise DataError(f"expected detections for {len(examples)} images, not {len(detections)}")
+    classes = ClassNumbers.of(examples, detections)
     rows, first = [], 0
     for image, (example, found) in enumerate(zip(examples, detections, strict=True)):
         numbers = first + np.cumsum(~example.ignored) - 1
-        assign = _assign_as_coco if example.matching == "coco" else _assign_as_voc
         order = np.lexsort((*found.xyxy.T[::-1], -found.confidence))
-        for index, box in zip(order, assign(found.xyxy[order].astype(float), example, min_iou), strict=True):
-            if box is None:
+        order = order[classes.of_detections[image][order] != NO_CLASS]
+        table = (overlaps(found.xyxy, example) * classes.agreement(image))[order]
+        if example.matching == "coco":
+            boxes = assign_as_coco(table, example.ignored, np.array([min_iou]))[0]
+        else:
+            boxes = _assign_as_voc(table, example.ignored, min_iou)
+        for index, box in zip(order, boxes, strict=True):
+            if box == FALSE:
                 rows.append((found.confidence[index], FALSE, image, index))
             elif not example.ignored[box]:
                 rows.append((found.confidence[index], numbers[box], image, index))
@@ -79,35 +123,35 @@ def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou
     return Matches(table[:, 0], objects, images, indices, first)
 
 
-def _assign_as_voc(found: Array, example: Example, min_iou: float) -> Iterator[int | None]:
-    """For each detection, the box that it overlaps most. It is None if there is none, or that object is taken."""
-    is_free = np.ones(len(example.boxes), bool)
-    for overlaps in ious(found, example.boxes):
-        box = _best(overlaps, overlaps >= min_iou)
-        if box is None or not is_free[box]:
-            yield None
-        else:
-            is_free[box] = example.ignored[box]
-            yield box
-
-
-def _assign_as_coco(found: Array, example: Example, min_iou: float) -> Iterator[int | None]:
-    """For each detection, the best object that is not yet taken, or else an ignored region, or else None."""
+def overlaps(found: Array, example: Example) -> Array:
+    """(detections, boxes) the IoU of each pair. For a crowd, COCO's rule takes how much of the detection is inside."""
+    found = found.astype(float)
     table = ious(found, example.boxes)
-    # A crowd holds many objects, so what counts is how much of the detection lies inside it.
-    crowds = [box for box, info in enumerate(example.box_info) if info.is_crowd]
-    areas = np.maximum(sizes(found).prod(1, keepdims=True), 1e-12)
-    table[:, crowds] = intersections(found, example.boxes[crowds]) / areas
-    is_free = ~example.ignored
-    for overlaps in table:
-        is_close = overlaps >= min_iou
-        box = _best(overlaps, is_close & is_free)
-        if box is None:
-            yield _best(overlaps, is_close & example.ignored)
-        else:
-            is_free[box] = False
-            yield box
+    if example.matching == "coco" and (crowds := [box for box, info in enumerate(example.box_info) if info.is_crowd]):
+        areas = np.maximum(sizes(found).prod(1, keepdims=True), 1e-12)
+        table[:, crowds] = intersections(found, example.boxes[crowds]) / areas
+    return table
 
 
-def _best(overlaps: Array, allowed: Mask) -> int | None:
-    return int(np.where(allowed, overlaps, -1).argmax()) if allowed.any() else None
+def _assign_as_voc(table: Array, ignored: Mask, min_iou: float) -> Ints:
+    """For each detection, the box that it overlaps most. It is FALSE if there is none, or that object is taken."""
+    assigned, is_free = np.full(len(table), FALSE), np.ones(len(ignored), bool)
+    for detection in np.flatnonzero((table >= min_iou).any(1)):
+        if is_free[box := table[detection].argmax()]:
+            assigned[detection], is_free[box] = box, ignored[box]
+    return assigned
+
+
+def assign_as_coco(table: Array, ignored: Mask, min_ious: Array) -> Ints:
+    """For each detection, the best object that is not yet taken, or else an ignored region, or else FALSE.
+
+    `table` holds the `overlaps`, with the best detection first. The result has a row for each of `min_ious`.
+    """
+    assigned, is_free = np.full((len(min_ious), len(table)), FALSE), np.ones((len(min_ious), len(ignored)), bool)
+    for detection in np.flatnonzero((table >= min_ious.min()).any(1)):
+        is_open = is_free & (table[detection] >= min_ious[:, None])
+        preference = np.where(is_open, table[detection] + 2 * ~ignored, -1)
+        best = len(ignored) - 1 - preference[:, ::-1].argmax(1)  # Of equal boxes, pycocotools takes the last.
+        rows = np.flatnonzero(is_open.any(1))
+        assigned[rows, detection], is_free[rows, best[rows]] = best[rows], ignored[best[rows]]
+    return assigned
