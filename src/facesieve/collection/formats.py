@@ -3,9 +3,10 @@
 import csv
 import json
 import os
+import re
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, Protocol
@@ -16,6 +17,8 @@ from facesieve.files import FileKind, naming_os_errors
 from facesieve.text import printable
 
 Format = Literal["table", "jsonl", "csv", "coco", "coco-results", "fddb"]
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class TextStream(Protocol):
@@ -30,6 +33,7 @@ class Writer:
 
     def __init__(self, stream: TextStream, detector: Detector) -> None:
         self.stream, self.detector = stream, detector
+        self.has_several_classes = len(detector.labels) > 1
         self.begin()
 
     def begin(self) -> None:
@@ -47,18 +51,38 @@ class Writer:
 
 
 class TableWriter(Writer):
-    start = rb"confidence +x0 +y0 +x1 +y1 +path\r?\n"
-
-    _ROW = "{:>10} {:>6} {:>6} {:>6} {:>6}  {}\n"
+    start = rb"confidence +x0 +y0 +x1 +y1 +(label +)?path\r?\n"
 
     def begin(self) -> None:
-        self.stream.write(self._ROW.format("confidence", "x0", "y0", "x1", "y1", "path"))
+        self._label_width = max(len(printable(name)) for name in ("label", *self.detector.labels))
+        self._write_row(("confidence", "x0", "y0", "x1", "y1"), "label", "path")
 
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
-        name = printable(str(result.path)) + f" (frame {result.frame})" * (result.frames > 1)
-        rows = [(f"{record['confidence']:.3f}", *map(round, record["box"])) for record in records]
-        for row in rows or [("none", *"----")]:
-            self.stream.write(self._ROW.format(*row, name))
+        for record in records:
+            numbers = f"{record['confidence']:.3f}", *map(round, record["box"])
+            self._write_row(numbers, record["label"], _place(result, record.get("track")))
+        if not records:
+            self._write_row(("none", *"----"), "-", _place(result))
+
+    def _write_row(self, numbers: Sequence[object], label: str, place: str) -> None:
+        label_cell = f"{printable(label):{self._label_width}}  " if self.has_several_classes else ""
+        self.stream.write("{:>10} {:>6} {:>6} {:>6} {:>6}  ".format(*numbers) + f"{label_cell}{printable(place)}\n")
+
+
+def _place(result: Result, track: int | None = None) -> str:
+    """The path, and where in the file the detection is."""
+    notes = [f"frame {result.frame}"] if _is_frame(result) else []
+    notes += [] if result.time is None else [f"{result.time:.3f} s"]
+    notes += [] if track is None else [f"track {track}"]
+    return f"{result.path} ({', '.join(notes)})" if notes else str(result.path)
+
+
+def _is_frame(result: Result) -> bool:
+    return result.frames > 1 or result.time is not None
+
+
+def _time(result: Result) -> dict[str, float]:
+    return {} if result.time is None else {"time": round(result.time, 6)}
 
 
 class JsonlWriter(Writer):
@@ -75,34 +99,43 @@ class JsonlWriter(Writer):
         if result.detections is None:
             record["error"] = result.error
         else:
-            record |= {"frame": result.frame, "frames": result.frames} if result.frames > 1 else {}
+            record |= {"frame": result.frame, "frames": result.frames} if _is_frame(result) else {}
+            record |= _time(result)
             record |= {"width": result.width, "height": result.height, "detections": result.detections.to_records()}
             record |= {"settings": self._settings} if self._settings else {}
         self.stream.write(json.dumps(record) + "\n")
 
 
 class CsvWriter(Writer):
-    start = rb'"path","frame","width","height","x0","y0","x1","y1","confidence",.*"error"\r?\n'
+    start = (
+        rb'"path","frame","width","height","x0","y0","x1","y1","confidence",.*"error"(,"label","time","track")?\r?\n'
+    )
 
     def begin(self) -> None:
         points = [f"{_formula_safe(name)}_{axis}" for name in self.detector.landmark_names for axis in "xy"]
-        columns = "path", "frame", "width", "height", "x0", "y0", "x1", "y1", "confidence", *points, "error"
+        self._measures = "x0", "y0", "x1", "y1", "confidence", *points
         self._rows = csv.writer(self.stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        self._rows.writerow(columns)
-        self._column_count = len(columns)
+        self._rows.writerow(("path", "frame", "width", "height", *self._measures, "error", "label", "time", "track"))
 
     def write(self, result: Result) -> None:
-        page = [] if result.error else [result.frame, result.width, result.height]
-        records = result.detections.to_records() if result.detections else []
-        found = [[*r["box"], r["confidence"], *(v for point in r["landmarks"] or () for v in point)] for r in records]
-        for cells in found or [[]]:
-            row = [_formula_safe(str(result.path)), *page, *cells, *[""] * self._column_count][: self._column_count - 1]
-            self._rows.writerow([*row, _formula_safe(result.error or "")])
+        path, error = _formula_safe(str(result.path)), _formula_safe(result.error or "")
+        page = ["", "", ""] if result.error else [result.frame, result.width, result.height]
+        for record in result.detections.to_records() if result.detections else [{}]:
+            points = (value for point in record.get("landmarks") or () for value in point)
+            measures = [*record["box"], record["confidence"], *points] if record else []
+            measures += [""] * (len(self._measures) - len(measures))
+            label, time = _label_cell(record.get("label", "")), _time(result).get("time", "")
+            self._rows.writerow([path, *page, *measures, error, label, time, record.get("track", "")])
 
 
-def _formula_safe(name: str) -> str:
-    """Put `./` before a name that a spreadsheet would run as a formula. It is still the same path."""
-    return "./" * (name[:1].isspace() or name.startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20"))) + name
+def _label_cell(label: str) -> str:
+    """A class's name, as text that neither a spreadsheet nor a terminal acts on."""
+    return _formula_safe(_CONTROL.sub(lambda found: printable(found[0]), label), "'")
+
+
+def _formula_safe(name: str, prefix: str = "./") -> str:
+    """Put a prefix before a name that a spreadsheet would run as a formula. With `./`, a path is still the same."""
+    return prefix * (name[:1].isspace() or name.startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20"))) + name
 
 
 class CocoWriter(Writer):
@@ -111,8 +144,12 @@ class CocoWriter(Writer):
     start = rb'\{"info": \{\}, "categories": \[\{"id": 1, .*"keypoints": .*\], "images": \[(\r?\n|\])'
 
     def begin(self) -> None:
-        category = {"id": 1, "name": self.detector.label, "keypoints": self.detector.landmark_names}
-        self.stream.write(f'{{"info": {{}}, "categories": [{json.dumps(category)}], "images": [')
+        self._category_ids = {name: number for number, name in enumerate(dict.fromkeys(self.detector.labels), 1)}
+        categories = [
+            {"id": number, "name": name, "keypoints": self.detector.landmark_names}
+            for name, number in self._category_ids.items()
+        ]
+        self.stream.write(f'{{"info": {{}}, "categories": {json.dumps(categories)}, "images": [')
         self._annotations = tempfile.SpooledTemporaryFile(1 << 20, "w+")  # noqa: SIM115 - closed by `finish`
         self._image_count = self._box_count = 0
 
@@ -124,13 +161,12 @@ class CocoWriter(Writer):
             "width": result.width,
             "height": result.height,
         }
-        image |= {"frame": result.frame} if result.frames > 1 else {}
+        image |= {"frame": result.frame} | _time(result) if _is_frame(result) else {}
         self.stream.write("," * (self._image_count > 1) + "\n" + json.dumps(image))
         for record in records:
             self._box_count += 1
-            entry = {"id": self._box_count, "image_id": self._image_count, "category_id": 1, "iscrowd": 0} | _coco_box(
-                record
-            )
+            entry = {"id": self._box_count, "image_id": self._image_count}
+            entry |= {"category_id": self._category_ids[record["label"]], "iscrowd": 0} | _coco_box(record)
             with naming_os_errors(tempfile.gettempdir()):
                 self._annotations.write("," * (self._box_count > 1) + "\n" + json.dumps(entry))
 
@@ -183,18 +219,23 @@ def _coco_box(record: dict[str, Any]) -> dict[str, Any]:
     entry = {"bbox": box, "area": round(box[2] * box[3], 2), "score": record["confidence"]}
     if points := record["landmarks"]:
         entry |= {"keypoints": [v for point in points for v in (*point, 2)], "num_keypoints": len(points)}
+    if "track" in record:
+        entry["track_id"] = record["track"]
     return entry
 
 
 class FddbWriter(Writer):
+    """FDDB's scorer knows one class. For a model with several, each row ends with the name, as a JSON string."""
+
     # Any number of images without detections, then a row of five numbers. FDDB's own annotations have six.
-    start = rb"(.+\r?\n0\r?\n)*(.+\r?\n[1-9]\d*\r?\n(\d+\.\d+ ){4}[\d.e-]+\r?\n|\Z)|(.+\r?\n0\r?\n){100}"
+    start = rb'(.+\r?\n0\r?\n)*(.+\r?\n[1-9]\d*\r?\n(\d+\.\d+ ){4}[\d.e-]+( ".*")?\r?\n|\Z)|(.+\r?\n0\r?\n){100}'
 
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
         name = _posix_path(result).removesuffix(result.path.suffix if result.path else "")
-        self.stream.write(f"{printable(name)}{f'_frame{result.frame}' * (result.frames > 1)}\n{len(records)}\n")
+        self.stream.write(f"{printable(name)}{f'_frame{result.frame}' * _is_frame(result)}\n{len(records)}\n")
         for record in records:
-            self.stream.write(" ".join(map(str, [*_xywh(record), record["confidence"]])) + "\n")
+            label = [json.dumps(record["label"])] if self.has_several_classes else []
+            self.stream.write(" ".join(map(str, [*_xywh(record), record["confidence"], *label])) + "\n")
 
 
 def _posix_path(result: Result) -> str:
