@@ -17,7 +17,7 @@ from facesieve.model.parts import Part
 from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.options import EFFORTS, SMALLEST_SIZE, Effort, Rotation, SearchOptions, checked
 from facesieve.scan.finishing import as_detections
-from facesieve.scan.merging import MergeRule
+from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.pyramid import Window
 from facesieve.scan.stage import Candidates, Stage
 from facesieve.scan.turning import RollPrior
@@ -25,6 +25,7 @@ from facesieve.scan.turning import RollPrior
 _INPUT_CHANNELS = {"gray": 1, "rgb": COLOUR_CHANNELS}
 _FULL_DETAIL = 0.8  # Decode at reduced size only if the first scanned level is at most this fraction of that size.
 _SURE_LOG_ODDS = 3.0
+_ACROSS_SHAPES = OverlapMerge(0.3, 0.7)  # The papers' rules count windows, and each shape's are already merged.
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +44,7 @@ class Detector(Part, kind="detector"):
     landmark_names: tuple[str, ...] = ()
     description: str = ""
     input: str = "gray"  # Or "rgb".
-    other_shapes: tuple["Detector", ...] = ()  # Detectors for other aspect ratios; their results are merged in.
+    other_shapes: tuple["Detector", ...] = ()  # For other aspect ratios or classes. Their results are merged in.
     covered_roll: float = 15  # One search finds objects up to this many degrees from upright; "any" repeats it.
     unusual_roll_penalty: float = 2  # See `RollPrior`.
     calibrates_other_shapes: bool = False  # Their own calibrations are not used, as in files of format 1.
@@ -70,7 +71,9 @@ class Detector(Part, kind="detector"):
         if self.other_shapes != ():
             self.require_parts("other_shapes", Detector)
             self.require(all(shape.input == self.input for shape in self.other_shapes), "its shapes' inputs differ")
-        classes = max(stage.class_count for shape in self.shapes for stage in shape.stages)
+            is_known = all(name in self.labels for shape in self.other_shapes for name in shape.labels)
+            self.require(is_known or len(self.labels) == 1, "its labels must include those of its shapes")
+        classes = max(stage.class_count for stage in self.stages)
         self.require(classes <= len(self.labels), f"its stages tell {classes} classes apart, and each needs a label")
         texts = *self.labels, self.description, *self.landmark_names
         self.require(all(isinstance(text, str) for text in texts), "names must be text")
@@ -134,11 +137,16 @@ class Detector(Part, kind="detector"):
         """Merge the candidates of each of `shapes`. The result's scores are those that this detector calibrates."""
         if not self.other_shapes:
             return found[0]
-        rescored = list(found)
-        for index, shape in enumerate(() if self.calibrates_other_shapes else self.other_shapes, 1):
-            log_odds = shape.confidence_slope * found[index].scores + shape.confidence_offset
-            rescored[index] = found[index].with_scores((log_odds - self.confidence_offset) / self.confidence_slope)
-        return self.merge.merge(Candidates.join(rescored))
+        if self.calibrates_other_shapes:
+            return self.merge.merge(Candidates.join(found))
+        converted = []
+        for shape, own in zip(self.shapes, found, strict=True):
+            log_odds = shape.confidence_slope * own.scores + shape.confidence_offset
+            scores = (log_odds - self.confidence_offset) / self.confidence_slope
+            numbers = np.array([self.labels.index(name) if len(self.labels) > 1 else 0 for name in shape.labels])
+            converted.append(Candidates.of(own.boxes, scores, own.keypoints, own.rolls, numbers[own.classes]))
+        merge = self.merge if isinstance(self.merge, OverlapMerge) else _ACROSS_SHAPES
+        return merge.merge(Candidates.join(converted))
 
     def cascade(self, effort: Effort = "balanced", rotation: Rotation = "upright") -> Cascade:
         if (effort, rotation) not in self._cascades:

@@ -29,13 +29,14 @@ def warmup(model: PathLike = DEFAULT_MODEL) -> None:
     OverlapMerge().merge(Candidates.of(np.array([[0, 0, 1, 1]] * 2), 0))  # A blank image has nothing to merge.
 
 
-def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
-    """Train a detector for one kind of object. This needs the `train` extra.
+def train(data: Any, boxes: Any = None, classes: Any = None, **options: Any) -> Detector:
+    """Train a detector for your own objects. This needs the `train` extra.
 
     Args:
         data: One or more annotation files or folders. With `boxes`, a list of images instead.
         boxes: For each image, an (n, 4) array of x0, y0, x1, y1.
-        label: The class to learn, if there are several.
+        classes: For each image, the names of its boxes' classes.
+        label: The class or classes to learn; by default all. If the boxes have no classes, it names the objects.
         recipe: The kind of detector to train; see docs/training.md.
         negatives: Images without the object. Give a folder or a text file of paths, or a list of folders, such
             files and images.
@@ -44,9 +45,9 @@ def train(data: Any, boxes: Any = None, **options: Any) -> Detector:
         seed: The same seed and data give the same model.
 
     Returns:
-        The detector. Its `description` has its precision and recall on held-out images.
+        The detector. Its `description` has its mAP50, precision and recall on held-out images.
     """
     with needing_extra("train"):
         from facesieve.training import trainer
 
-        return trainer.train(data, boxes, **options)[0]
+        return trainer.train(data, boxes, classes, **options)[0]

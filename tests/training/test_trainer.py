@@ -82,7 +82,7 @@ def test_wide_and_tall_objects_of_one_class(rng):
 def test_mirroring_is_chosen_from_the_data(faces, rng):
     def mirror(examples, switch=None):
         examples = [fit_to_image(example) for example in examples]
-        return plan(examples, objects_of(examples), switch, rng).jitter.mirror
+        return plan(examples, objects_of(examples), 20, switch, rng).jitter.mirror
 
     assert mirror(faces) == (1, 0, 2, 4, 3)
     assert mirror(faces, False) is None
@@ -94,7 +94,7 @@ def test_crops_are_cut_without_a_seam(rng):
     crops = [
         fit_to_image(Example.of(rng.integers(256, size=(40, 40), dtype=np.uint8), [0, 0, 40, 40])) for _ in range(9)
     ]
-    chosen = plan(crops, objects_of(crops), None, rng)
+    chosen = plan(crops, objects_of(crops), 20, None, rng)
     assert chosen.window.width <= chosen.window.box_width + 1
 
     def edges_outside(jitter):
@@ -178,3 +178,17 @@ def test_training_checks_its_output_first(cli, tmp_path):
     (tmp_path / "a.csv").write_text("precious")
     assert cli("train", tmp_path / "a.csv", "-o", tmp_path / "a.csv")[0] == 2
     assert (tmp_path / "a.csv").read_text() == "precious"
+
+
+def frames_and_arrows(rng, count):
+    pairs = (("frame", scenes(rng, count, frame)), ("arrow", scenes(rng, count, arrow)))
+    return [Example.of(e.image, e.boxes, [name]) for name, examples in pairs for e in examples]
+
+
+@pytest.mark.parametrize("recipe", ["default", "svm-linear"])
+def test_every_class_is_learned_in_one_model(recipe, rng):
+    examples = frames_and_arrows(rng, 5)
+    detector = facesieve.train(*zip(*((e.image, e.boxes, e.labels) for e in examples), strict=True), recipe=recipe)
+    assert detector.labels == ("arrow", "frame")
+    unseen = frames_and_arrows(rng, 6)
+    assert [detector.detect(e.image, threshold=0).labels[0] for e in unseen] == ["frame"] * 6 + ["arrow"] * 6

@@ -30,7 +30,7 @@ def models(
         ("finds", detector.label),
         ("description", detector.description),
         ("input", detector.input),
-        ("window", f"{detector.window.width}x{detector.window.height}"),
+        ("window", ", ".join(f"{shape.window.width}x{shape.window.height}" for shape in detector.shapes)),
         *((f"stage {number}", stage.describe()) for number, stage in enumerate(detector.stages, 1)),
         ("merge rule", detector.merge.kind),
         ("landmarks", ", ".join(detector.landmark_names) or "none"),

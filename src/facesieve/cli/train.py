@@ -12,7 +12,7 @@ def train(
     data: Annotated[list[Path], typer.Argument(help="Annotation files or folders; see docs/annotations.md.")],
     output: Annotated[Path, typer.Option("--output", "-o", help="The model file to write.")],
     label: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The class to learn, if the data has several.")
+        list[str] | None, typer.Option(metavar="NAME", help="A class to learn; repeat it for more. By default, all.")
     ] = None,
     recipe: Annotated[
         str, typer.Option(metavar="NAME", help="The kind of detector to train; see docs/training.md.")
@@ -28,7 +28,7 @@ def train(
     seed: Annotated[int, typer.Option(min=0, help="The same seed and data give the same model.")] = 0,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train a detector for your own object."""
+    """Train a detector for your own objects."""
     from facesieve.training import trainer
 
     check_output(output, MODEL, [*data, *(negatives or ())], overwrite=overwrite)
@@ -36,4 +36,6 @@ def train(
         data, label=label, recipe=recipe, negatives=negatives, partly_labelled=partly_labelled, mirror=mirror, seed=seed
     )
     detector.save(output, overwrite=overwrite)
-    print_lines(validation or "not validated: that needs objects in two images or more")
+    print_lines(validation or "not validated: that needs the objects in two unrelated images or more")
+    if validation and len(detector.labels) > 1:
+        print_lines(*(f"  {name}: AP50 {100 * value:.1f}" for name, value in validation.ap50.items()))

@@ -25,11 +25,14 @@ class Samples:
     keypoints: Array  # (n, k, 2), NaN where unknown
     weights: Array  # (n,) relative chance of being drawn
     rolls: Array  # (n,) clockwise radians; the patch is rotated back by this
+    classes: Ints  # (n,) indices into the detector's labels
 
     @classmethod
     def upright(cls, images: Array, boxes: Array, weights: Array, keypoints: Array | None = None) -> Self:
         keypoints = np.empty((len(boxes), 0, 2)) if keypoints is None else keypoints
-        return cls(images.astype(np.int64), boxes, keypoints, weights, np.zeros(len(boxes)))
+        return cls(
+            images.astype(np.int64), boxes, keypoints, weights, np.zeros(len(boxes)), np.zeros(len(boxes), np.int64)
+        )
 
     @classmethod
     def join(cls, pieces: Sequence[Self]) -> Self:

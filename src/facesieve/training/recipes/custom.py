@@ -1,19 +1,25 @@
 """Recipes for a user's own objects. Each trains a sieve, and then the stages that the recipe is named for."""
 
 import functools
-from collections.abc import Callable
+import logging
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from facesieve.classifiers.sieve import Sieve
 from facesieve.classifiers.svm import Kernel
+from facesieve.classifiers.verifier import Refiner
+from facesieve.datasets.example import Example
+from facesieve.detector import Detector
 from facesieve.features.census import WithCensus
 from facesieve.features.gray import EqualisedGray, LogisticGray
 from facesieve.features.hog import OrientedGradients
 from facesieve.features.masks import full_mask
 from facesieve.geometry import with_aspect
 from facesieve.kernels.simd import LANES
+from facesieve.options import EFFORTS
+from facesieve.progress import Advance, steps
 from facesieve.scan.clustering import MaximumMerge
 from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.stage import Stage
@@ -22,15 +28,22 @@ from facesieve.training.alignment import with_keypoints
 from facesieve.training.bootstrap import Augmentation, Schedule, TrainingSet, bootstrap
 from facesieve.training.component_learner import ComponentLearner, gray_part
 from facesieve.training.data.degradation import Degradation
+from facesieve.training.data.sampling import Samples
 from facesieve.training.growth import grow_parts
 from facesieve.training.learners import SVM, SNoW
 from facesieve.training.patches import Jitter, PatchFormat
-from facesieve.training.recipes.planning import Plan
+from facesieve.training.recipes.planning import Plan, plan, split_by_shape
 from facesieve.training.stages.sieve_learner import SieveLearner
+from facesieve.training.stages.sieve_threshold import sieve_thresholds
 from facesieve.training.stages.template_learner import TemplateLearner
+from facesieve.training.task import Task
 from facesieve.training.window_learner import Mining, WindowLearner
 
+log = logging.getLogger("facesieve.training")
+
 SIEVE_ROUNDS = 3
+
+_MINED_PIXELS = 250_000_000  # Each round of bootstrapping searches about this many pixels at most.
 
 _TEMPLATE_BOX_SIDE, _TEMPLATE_CELL = 48, 6  # In pixels of the template's crop.
 _DEGRADATION = Degradation(light=0.3, blur=0.3, occlusion=0.1, noise=0.2)
@@ -75,8 +88,8 @@ class Job:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Recipe:
-    """How to train the stages after the sieve, and how to run them."""
+class PerClassRecipe:
+    """A sieve and the stages after it, for each class and shape. They see gray, and tell one class from the rest."""
 
     train: Callable[[Job, Sieve, float], tuple[Stage, ...]]  # It is given the sieve and its lowest threshold.
     rounds: int
@@ -85,6 +98,67 @@ class Recipe:
     # The prior of the calibration: the usual log odds for each unit of score, and the usual score at even odds.
     log_odds_per_score: float
     even_score: float = 0.0
+
+    def __call__(self, task: Task) -> Generator[Detector, None, None]:
+        trial, rng = task.without_held_out(), np.random.default_rng(task.seed)
+        shapes = []
+        for index, label in enumerate(task.labels):
+            objects = task.objects[task.objects.classes == index]
+            for members in split_by_shape(objects):
+                # A shape that only held-out images have cannot be validated.
+                if not task.held_out[objects.images[members]].all():
+                    shapes.append(
+                        (objects[members], plan(task.examples, objects[members], task.min_size, task.mirror, rng))
+                    )
+                    log.info("%s, %d objects: %s", label, members.sum(), shapes[-1][1].describe())
+        tasks = [trial, replace(task, held_out=np.zeros_like(task.held_out))] if task.held_out.any() else [task]
+        with steps("training", (SIEVE_ROUNDS + self.rounds) * len(shapes) * len(tasks)) as advance:
+            for each in tasks:
+                detectors = [self._fit(each, objects, chosen, advance) for objects, chosen in shapes]
+                yield replace(detectors[0], labels=task.labels, other_shapes=tuple(detectors[1:]))
+
+    def _fit(self, task: Task, objects: Samples, chosen: Plan, advance: Advance) -> Detector:
+        label = task.labels[objects.classes[0]]
+        objects = objects[~task.held_out[objects.images]]
+        if chosen.any_angle:
+            objects = Samples.join([replace(objects, rolls=objects.rolls + turn * np.pi / 2) for turn in range(4)])
+        examples = (
+            [_with_one_class(example, label) for example in task.examples] if len(task.labels) > 1 else task.examples
+        )
+        minable_pixels = sum(example.width * example.height for example in examples if example.exhaustive)
+        training_set = TrainingSet(
+            examples,
+            objects,
+            chosen.window,
+            min_size=chosen.min_size,
+            seed=task.seed,
+            mined_fraction=min(_MINED_PIXELS / max(minable_pixels, 1), 1),
+            advance=advance,
+        )
+        job = Job(training_set, chosen, self.rounds)
+        sieve = train_sieve(job)
+        by_effort = sieve_thresholds(sieve, job.with_window_aspect(), chosen.min_size)
+        stages = self.train(job, sieve, by_effort[-1])
+        # A later stage may add part of the sieve's score to its own. Every candidate's sieve score is at least the
+        # sieve's threshold, so that much is no evidence of an object, and the later thresholds rise by it.
+        weights = [stage.previous_score_weight if isinstance(stage, Refiner) else 0 for stage in stages]
+        inherited = np.outer(by_effort, np.cumprod([1, *weights]))
+        even_score = self.even_score + float(inherited[EFFORTS.index("balanced"), -1])
+        return Detector(
+            window=chosen.window,
+            stages=(sieve, *stages),
+            merge=self.merge,
+            stage_thresholds=(inherited + (0, *self.thresholds)).astype(np.float32),
+            confidence_slope=self.log_odds_per_score,
+            confidence_offset=-self.log_odds_per_score * even_score,
+            min_size=chosen.min_size,
+            labels=(label,),
+        )
+
+
+def _with_one_class(example: Example, label: str) -> Example:
+    """The example with the objects of other classes as background."""
+    return example.only((example.labels == label) | (example.labels == ""))
 
 
 def train_sieve(job: Job) -> Sieve:
@@ -214,8 +288,8 @@ def _train_condition(
     return (replace(stage, search_radius=2),)
 
 
-def _svm_recipe(kernel: Kernel, *, C: float) -> Recipe:
-    return Recipe(
+def _svm_recipe(kernel: Kernel, *, C: float) -> PerClassRecipe:
+    return PerClassRecipe(
         train=functools.partial(_train_svm, kernel=kernel, C=C),
         rounds=4,
         thresholds=(-1.5,),
@@ -224,8 +298,8 @@ def _svm_recipe(kernel: Kernel, *, C: float) -> Recipe:
     )
 
 
-def _condition_recipe(condition: conditions.Condition) -> Recipe:
-    return Recipe(
+def _condition_recipe(condition: conditions.Condition) -> PerClassRecipe:
+    return PerClassRecipe(
         train=functools.partial(_train_condition, condition=condition),
         rounds=condition.rounds,
         thresholds=(0.0,),
@@ -235,13 +309,15 @@ def _condition_recipe(condition: conditions.Condition) -> Recipe:
 
 
 RECIPES = {
-    "default": Recipe(train=_train_template, rounds=3, thresholds=(-0.7, -3.0), log_odds_per_score=3, even_score=0.6),
-    "network": Recipe(train=_train_network, rounds=4, thresholds=(-8.0,), log_odds_per_score=1),
+    "default": PerClassRecipe(
+        train=_train_template, rounds=3, thresholds=(-0.7, -3.0), log_odds_per_score=3, even_score=0.6
+    ),
+    "network": PerClassRecipe(train=_train_network, rounds=4, thresholds=(-8.0,), log_odds_per_score=1),
     "svm": _svm_recipe("quadratic", C=0.01),
     "svm-linear": _svm_recipe("linear", C=0.1),
     "svm-cubic": _svm_recipe("cubic", C=0.001),
     "svm-gaussian": _svm_recipe("gaussian", C=10),
-    "components": Recipe(train=_train_components, rounds=3, thresholds=(-5.0,), log_odds_per_score=2),
-    "snow": Recipe(train=_train_snow, rounds=4, thresholds=(-0.03,), log_odds_per_score=150),
+    "components": PerClassRecipe(train=_train_components, rounds=3, thresholds=(-5.0,), log_odds_per_score=2),
+    "snow": PerClassRecipe(train=_train_snow, rounds=4, thresholds=(-0.03,), log_odds_per_score=150),
     **{f"fasel-{number}": _condition_recipe(condition) for number, condition in conditions.CONDITIONS.items()},
 }

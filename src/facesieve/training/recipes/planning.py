@@ -20,6 +20,10 @@ _BOX_SIDE = 17  # The side of a square object's box in the window, in pixels.
 _CONTEXT = 0.18  # The window extends this fraction of a box side past the box, unless the images are tight crops.
 _MAX_ASPECT_RANGE = 2.4  # The largest ratio between aspect ratios that one window can handle.
 _MAX_SHAPES = 3
+_USUAL_MIN_SIZE = 20  # In pixels; in a large image, the next fraction of its shorter side.
+_USUAL_MIN_FRACTION = 1 / 30
+_MIN_SIZE_WITHOUT_NEED = 16  # Searching for less means enlarging the image, which is slow.
+_MAX_ENLARGEMENT = 2.5
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,15 @@ class Plan:
         changes = ["mirrored"] * (self.jitter.mirror is not None) + ["turned"] * self.any_angle
         crops = ", as crops without context" * self.jitter.reflect
         return f"{self.window.width}x{self.window.height} window{crops}, {' and '.join(changes) or 'not mirrored'}"
+
+
+def default_min_size(examples: Sequence[Example], objects: Samples) -> float:
+    """The smallest box height to search for. People label the clear, large objects, and expect to find smaller ones."""
+    heights = sizes(objects.boxes)[:, 1]
+    smallest = min(np.quantile(heights[objects.classes == index], 0.02) for index in np.unique(objects.classes))
+    image_side = np.median([min(example.width, example.height) for example in examples])
+    wanted = min(smallest / 2, max(_USUAL_MIN_SIZE, _USUAL_MIN_FRACTION * image_side))
+    return round(max(float(min(max(wanted, _MIN_SIZE_WITHOUT_NEED), 0.85 * smallest)), SMALLEST_SIZE))
 
 
 def split_by_shape(objects: Samples) -> list[Mask]:
@@ -55,7 +68,9 @@ def split_by_shape(objects: Samples) -> list[Mask]:
     return [groups == group for group in np.unique(groups)]
 
 
-def plan(examples: Sequence[Example], objects: Samples, mirror: bool | None, rng: np.random.Generator) -> Plan:
+def plan(
+    examples: Sequence[Example], objects: Samples, min_size: float, mirror: bool | None, rng: np.random.Generator
+) -> Plan:
     """Plan the training for one group of objects. The examples must have their true `width` and `height`."""
     extents = sizes(objects.boxes)
     aspect = float(np.median(extents[:, 0] / extents[:, 1]).clip(1 / 12, 12))
@@ -69,11 +84,7 @@ def plan(examples: Sequence[Example], objects: Samples, mirror: bool | None, rng
     window = Window(width, height, *box.round(2).tolist())
 
     reshaped = replace(objects, boxes=with_aspect(objects.boxes, aspect))
-    heights = sizes(reshaped.boxes)[:, 1]
-    # Search from half the median height, but avoid enlarging the image, which is slow. In any case include nearly all
-    # of the labelled objects.
-    min_size = min(max(np.median(heights) / 2, window.box_height * 1.1), 0.95 * np.quantile(heights, 0.02))
-    min_size = round(max(float(min_size), window.box_height / 2.5, SMALLEST_SIZE))
+    min_size = round(max(min_size, window.box_height / _MAX_ENLARGEMENT))
 
     sample = reshaped[np.sort(rng.permutation(len(reshaped))[:300])]
     patches = cut_windows(examples, sample, Window(32, 32, 32, 32 / max(aspect, 1)), Jitter(reflect=True), rng)
