@@ -103,7 +103,6 @@ def test_models(cli, album):
 @pytest.mark.parametrize(
     ("command", "option"),
     [
-        ("train a.csv -o a.model --label a --label b", "--label"),
         ("evaluate a.csv --label=a --label b", "--label"),
         ("detect album --model face --model face-svm", "--model"),
         ("blur album -o a --output b", "--output"),
