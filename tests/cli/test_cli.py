@@ -103,7 +103,7 @@ def test_models(cli, album):
 @pytest.mark.parametrize(
     ("command", "option"),
     [
-        ("evaluate a.csv --label=a --label b", "--label"),
+        ("evaluate a.csv --threshold=0.1 --threshold 0.2", "--threshold"),
         ("detect album --model face --model face-svm", "--model"),
         ("blur album -o a --output b", "--output"),
     ],

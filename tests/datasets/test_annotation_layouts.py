@@ -8,7 +8,7 @@ import pytest
 
 from facesieve import DataError, OptionError
 from facesieve.datasets import read_dataset
-from facesieve.datasets.coco import read_coco_results
+from facesieve.datasets.coco_results import read_coco_results
 from tests.datasets.test_annotations import picture, write
 
 YOLO_BOX = "0 0.5 0.5 0.2 0.4\n"
@@ -364,7 +364,11 @@ def test_a_whole_results_file_has_its_classes_matched_by_name():
         "categories": [{"id": 1, "name": "cat"}, {"id": 2, "name": "Dog"}],
         "annotations": [{"image_id": 5, "category_id": n, "bbox": [0, 0, n, n], "score": 1} for n in (1, 2)],
     }
-    assert read_coco_results(write("r.json", json.dumps(document)), examples)[0].xyxy.tolist() == [[0, 0, 2, 2]]
+    assert read_coco_results(write("r.json", json.dumps(document)), examples)[0].labels.tolist() == ["cat", "dog"]
+    del document["annotations"][1]
+    assert read_coco_results(write("r.json", json.dumps(document)), examples)[0].labels.tolist() == ["cat"]
+    del document["categories"][1]  # A detector of one class may call it anything.
+    assert read_coco_results(write("r.json", json.dumps(document)), examples)[0].labels.tolist() == ["dog"]
 
 
 def test_a_results_list_of_another_class_is_refused():
@@ -372,7 +376,7 @@ def test_a_results_list_of_another_class_is_refused():
     cat, dog = ({"image_id": 5, "category_id": n, "bbox": [0, 0, 9, 9], "score": 1} for n in (1, 2))
     document = {"images": [{"id": 5, "file_name": "0.jpg"}], "annotations": [cat, dog]}
     examples = read_dataset(write("a.json", json.dumps(document)), "2")
-    for results in ([cat, dog], [dog | {"category_id": 0}]):
-        assert len(read_coco_results(write("r.json", json.dumps(results)), examples)[0]) == 1
+    for results, labels in (([cat, dog], ["1", "2"]), ([dog | {"category_id": 0}], ["2"])):
+        assert read_coco_results(write("r.json", json.dumps(results)), examples)[0].labels.tolist() == labels
     with pytest.raises(DataError, match=r"r\.json: no result has the category_id 2"):
         read_coco_results(write("r.json", json.dumps([cat])), examples)

@@ -11,7 +11,8 @@ from pycocotools.cocoeval import COCOeval
 
 import facesieve
 from facesieve.datasets import read_dataset
-from facesieve.datasets.coco import read_coco, read_coco_results
+from facesieve.datasets.coco import read_coco
+from facesieve.datasets.coco_results import read_coco_results
 from facesieve.datasets.example import Example
 from facesieve.evaluation import evaluate, match, summarise
 from tests.builders import detections

@@ -37,8 +37,8 @@ def class_names(examples: Iterable[Example]) -> tuple[str, ...]:
 
 def choose_classes(
     examples: Sequence[Example], wanted: Sequence[str], likely: Sequence[str]
-) -> tuple[tuple[str, ...], bool]:
-    """Choose the classes, and return them with whether the data has at most one.
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Choose the classes, and return them and the data's other classes.
 
     They are the `wanted` ones; or else those of `likely` that the data has; or else all, sorted by name. In data
     without classes, one `wanted` label names the objects.
@@ -51,7 +51,28 @@ def choose_classes(
         if len(chosen) > 1:
             raise OptionError("the boxes have no classes, so give at most one label, which names them")
     chosen = chosen or {key: name for key, name in spellings(likely).items() if key in present}
-    return tuple((chosen or dict(sorted(present.items()))).values()), len(present) < 2
+    chosen = chosen or dict(sorted(present.items()))
+    return tuple(chosen.values()), tuple(name for key, name in sorted(present.items()) if key not in chosen)
+
+
+def classes_for(labels: Sequence[str], examples: Sequence[Example]) -> dict[str, str]:
+    """The examples' class for each of a detector's labels that they have.
+
+    Names must agree, except that a detector of one class may be measured on any one class, and that objects without a
+    name, whose class is "", are found by every label.
+    """
+    classes = spellings(class_names(examples))
+    if not classes:
+        return dict.fromkeys(labels, "")
+    if named := {label: classes[key] for label in labels if (key := normalised_label(label)) in classes}:
+        return named
+    if len(labels) > 1:
+        raise OptionError(f"none of its classes ({', '.join(labels)}) is one to measure: {listed_classes(examples)}")
+    if len(classes) > 1:
+        raise OptionError(
+            f"there are several classes, and none is {labels[0]!r}; pick one as the label: {listed_classes(examples)}"
+        )
+    return {labels[0]: next(iter(classes.values()))}
 
 
 def listed_classes(examples: Sequence[Example]) -> str:
@@ -61,13 +82,16 @@ def listed_classes(examples: Sequence[Example]) -> str:
     return ", ".join(f"{names[key]} ({count})" for key, count in counts.most_common())
 
 
-def with_classes(example: Example, classes: tuple[str, ...], is_only_class: bool) -> Example:
+def with_classes(example: Example, classes: tuple[str, ...], others: tuple[str, ...]) -> Example:
     """Keep the boxes of these classes, under these spellings, so that the others become background.
 
     A box without a class counts as the class if the data has only that one, and otherwise becomes an ignored region.
     """
+    is_only_class = len(classes) + len(others) < 2
     names = spellings(classes) | {"": classes[0] if classes and is_only_class else ""}
     example = example.only(np.array([normalised_label(box.label) in names for box in example.box_info], bool))
     box_info = tuple(replace(box, label=names[normalised_label(box.label)]) for box in example.box_info)
     is_unknown = np.array([not box.label and not is_only_class for box in box_info], bool)
-    return replace(example, ignored=example.ignored | is_unknown, box_info=box_info, classes=classes)
+    return replace(
+        example, ignored=example.ignored | is_unknown, box_info=box_info, classes=classes, other_classes=others
+    )

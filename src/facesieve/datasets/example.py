@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 
@@ -25,6 +25,14 @@ class BoxInfo:
     attributes: Mapping[str, Any] = field(default_factory=dict)  # Its whole entry in a COCO file.
 
 
+class Category(NamedTuple):
+    """A class, as a COCO file lists it."""
+
+    id: int | str
+    name: str
+    is_used: bool  # Some box has it.
+
+
 @dataclass(frozen=True, kw_only=True)
 class FileInfo:
     """How an annotation file describes an image. This is what it takes to find the image and to place its boxes."""
@@ -34,7 +42,7 @@ class FileInfo:
     # "fractions" are of the image's sides. With "whole_image", the image is one cropped object.
     units: Literal["pixels", "fractions", "whole_image"] = "pixels"
     ignores_orientation: bool = False  # Coordinates refer to the stored pixels, before any EXIF orientation.
-    category_ids: frozenset[str] = frozenset()  # All that the boxes of a COCO file use.
+    categories: tuple[Category, ...] = ()  # Of a COCO file.
     possible_class_columns: tuple[str, ...] = ()  # The unknown headings of a table that has no class column.
 
 
@@ -51,6 +59,7 @@ class Example:
     width: float = 0  # As its annotation file declares it, or 0. `fit_to_image` sets the true size.
     height: float = 0
     classes: tuple[str, ...] = ()  # Those that `read_dataset` chose for the whole data set; none if unnamed.
+    other_classes: tuple[str, ...] = ()  # Those that it left out.
     matching: Literal["voc", "coco"] = "voc"  # The rule that `evaluation.match` applies.
     image_id: int | str | None = None  # In a COCO file.
     group: str = ""  # Evaluation also reports the recall of each group of images.

@@ -55,7 +55,7 @@ def read_dataset(
     if wanted := _as_names(label):
         _check_class_columns(listings, wanted[0])
     try:
-        classes, is_only = choose_classes([listing.example for listing in listings], wanted, _as_names(likely_label))
+        classes, others = choose_classes([listing.example for listing in listings], wanted, _as_names(likely_label))
     except OptionError as error:
         raise OptionError(f"{', '.join(map(str, named))}: {error}") from None
     usable, problems = [], []
@@ -64,7 +64,7 @@ def read_dataset(
             problems.append(f"{listing.file}: {listing.missing}")
             continue
         try:
-            example = fit_to_image(with_classes(listing.example, classes, is_only))
+            example = fit_to_image(with_classes(listing.example, classes, others))
             usable.append(replace(example, matching="coco"))
         except FacesieveError as error:
             problems.append(f"{listing.file}: {error}")

@@ -31,9 +31,14 @@ class ClassPrecisions:
         return sum(self.ap50_95.values()) / max(len(self.ap50_95), 1)
 
 
-def average_precisions(examples: Sequence[Example], detections: Sequence[Detections]) -> ClassPrecisions:
-    """Score each example's detections, which should be made with a threshold of 0. Unnamed objects are class ""."""
-    classes = ClassNumbers.of(examples, detections)
+def average_precisions(
+    examples: Sequence[Example], detections: Sequence[Detections], *, by_name: bool = False
+) -> ClassPrecisions:
+    """Score each example's detections, which should be made with a threshold of 0.
+
+    Objects without a name are of the class "". See `match` for `by_name`.
+    """
+    classes = ClassNumbers.of(examples, detections, by_name=by_name)
     confidences, numbers, hits, counted, objects = [], [], [], [], []
     for image in _in_order_of_id(examples):
         example, found = examples[image], detections[image]

@@ -68,13 +68,14 @@ class ClassNumbers:
     of_detections: list[Ints]
 
     @classmethod
-    def of(cls, examples: Sequence[Example], detections: Sequence[Detections]) -> Self:
-        """Names are compared only if one side has several. So a model of "face" can be measured on boxes of "head"."""
+    def of(cls, examples: Sequence[Example], detections: Sequence[Detections], *, by_name: bool = False) -> Self:
+        """See `match` for `by_name`."""
         if len(examples) != len(detections):
             raise DataError(f"expected detections for {len(examples)} images, not {len(detections)}")
         names = class_names(examples)
         found_names = {name for found in detections if found.labels is not None for name in found.labels.tolist()}
-        if not names or (len(names) == 1 and len(found_names) < 2):
+        compares_names = len(names) > 1 or len(found_names) > 1 or (by_name and bool(found_names))
+        if not names or not compares_names:
             of_boxes = [np.zeros(len(example.boxes), np.int64) for example in examples]
             return cls(names or ("",), of_boxes, [np.zeros(len(found), np.int64) for found in detections])
         if any(found.labels is None and len(found) for found in detections):
@@ -93,14 +94,18 @@ class ClassNumbers:
         return np.asarray((self.of_detections[image][:, None] == boxes) | (boxes == NO_CLASS))
 
 
-def match(examples: Sequence[Example], detections: Sequence[Detections], min_iou: float = MIN_IOU) -> Matches:
+def match(
+    examples: Sequence[Example], detections: Sequence[Detections], min_iou: float = MIN_IOU, *, by_name: bool = False
+) -> Matches:
     """Match detections to objects, best first. Each is a hit or a false positive, or is on an ignored region.
 
     Examples whose `matching` is "coco", as all from `read_dataset` are, follow the rule of pycocotools. The others
-    follow that of Pascal VOC, as the face benchmarks do. With several classes, a hit must have the object's class,
-    and detections of classes that the examples do not have are left out.
+    follow that of Pascal VOC, as the face benchmarks do.
+
+    A hit must have the object's class, and detections of classes that the examples do not have are left out. But if
+    each side has just one class, their names need agree only with `by_name`. So "face" can find boxes of "head".
     """
-    classes = ClassNumbers.of(examples, detections)
+    classes = ClassNumbers.of(examples, detections, by_name=by_name)
     rows, first = [], 0
     for image, (example, found) in enumerate(zip(examples, detections, strict=True)):
         numbers = first + np.cumsum(~example.ignored) - 1

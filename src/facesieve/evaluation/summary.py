@@ -25,7 +25,7 @@ class Summary:
     false_positives: int
     recall_at: dict[int, float]  # By the number of false positives.
     ap35: float  # Average precision, where a hit needs an IoU of 0.35 or more.
-    ap50: float  # The same at an IoU of 0.5.
+    ap50: float  # The same at an IoU of 0.5. Both pool all classes; `average_precisions` gives mAP.
     recall_by_group: dict[str, float]  # By the examples' `group`.
     median_landmark_error: float | None
 
@@ -35,8 +35,8 @@ def evaluate(detector: Detector, examples: Sequence[Example], threshold: float |
     return summarise(examples, [detector.detect(e.image, threshold=threshold, **options) for e in examples])
 
 
-def summarise(examples: Sequence[Example], detections: Sequence[Detections]) -> Summary:
-    matches = match(examples, detections)
+def summarise(examples: Sequence[Example], detections: Sequence[Detections], *, by_name: bool = False) -> Summary:
+    matches = match(examples, detections, by_name=by_name)
     groups = np.array([e.group for e in examples for _ in e.boxes[~e.ignored]])
     found, errors = matches.found(), landmark_errors(examples, detections, matches)
     return Summary(
@@ -46,7 +46,7 @@ def summarise(examples: Sequence[Example], detections: Sequence[Detections]) -> 
         false_positives=int((~matches.hits).sum()),
         recall_at={count: matches.recall(count) for count in FALSE_POSITIVES},
         ap35=matches.average_precision(),
-        ap50=match(examples, detections, 0.5).average_precision(),
+        ap50=match(examples, detections, 0.5, by_name=by_name).average_precision(),
         recall_by_group={g: float(found[groups == g].mean()) for g in np.unique(groups).tolist() if g},
         median_landmark_error=float(np.median(errors)) if len(errors) else None,
     )
