@@ -222,7 +222,7 @@ def test_coco_results_load_in_pycocotools_with_the_data_sets_ids(cli, album):
     (found,) = tools.COCO("album/truth.json").loadRes("out.json").anns.values()
     assert (found["image_id"], found["category_id"]) == (42, 7)
     np.testing.assert_allclose(found["bbox"], box, atol=0.02)
-    assert cli("evaluate", *data, "--results", "out.json")[1].splitlines()[2].split()[1] == "100.0"
+    assert "out.json  100.0  100.0" in cli("evaluate", *data, "--results", "out.json")[1]
     assert cli("detect", "album", "--format", "coco-results")[0] == 2
 
 

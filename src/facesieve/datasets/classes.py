@@ -66,12 +66,11 @@ def classes_for(labels: Sequence[str], examples: Sequence[Example]) -> dict[str,
         return dict.fromkeys(labels, "")
     if named := {label: classes[key] for label in labels if (key := normalised_label(label)) in classes}:
         return named
+    listed = listed_classes(examples) or ", ".join(classes.values())
     if len(labels) > 1:
-        raise OptionError(f"none of its classes ({', '.join(labels)}) is one to measure: {listed_classes(examples)}")
+        raise OptionError(f"none of the detector's classes ({', '.join(labels)}) is among those to measure: {listed}")
     if len(classes) > 1:
-        raise OptionError(
-            f"there are several classes, and none is {labels[0]!r}; pick one as the label: {listed_classes(examples)}"
-        )
+        raise OptionError(f"there are several classes, and none is {labels[0]!r}; pick one as the label: {listed}")
     return {labels[0]: next(iter(classes.values()))}
 
 

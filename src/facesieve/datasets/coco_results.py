@@ -6,6 +6,7 @@ import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +30,17 @@ def result_categories(labels: Sequence[str], examples: Sequence[Example]) -> dic
 
     Annotations other than COCO's have no ids. Their classes are then numbered from 1, and known by name.
     """
-    ids: dict[str, int | str] = {normalised_label(c.name): c.id for c in reversed(_categories(examples))}
-    numbers = {name: number for number, name in enumerate(class_names(examples), 1)}
+    listed = {normalised_label(category.name): category for category in reversed(_categories(examples))}
+    numbered = {
+        normalised_label(name): Category(n, name, is_used=True) for n, name in enumerate(class_names(examples), 1)
+    }
+    if listed and not numbered:  # A test set may come without its boxes.
+        examples = [replace(examples[0], classes=tuple(category.name for category in listed.values()))]
+    categories = numbered | listed
     fields: dict[str, dict[str, int | str]] = {}
     for label, name in classes_for(labels, examples).items():
-        fields[label] = {"category_id": ids.get(normalised_label(name), numbers.get(name, 1))}
-        fields[label] |= {"category_name": name} if name else {}
+        category = categories.get(normalised_label(name))
+        fields[label] = {"category_id": category.id, "category_name": name} if category else {"category_id": 1}
     return fields
 
 
