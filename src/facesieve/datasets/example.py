@@ -86,11 +86,6 @@ class Example:
         return np.array([info.label for info in self.box_info] or [""] * len(self.boxes), str)
 
     @property
-    def label(self) -> str:
-        """The data set's class, if it has just one."""
-        return self.classes[0] if len(self.classes) == 1 else ""
-
-    @property
     def result_id(self) -> int | str:
         """Its `image_id` in a list of COCO results: the annotations' id, or else the file's name without extension."""
         return Path(str(self.image)).stem if self.image_id is None else self.image_id
