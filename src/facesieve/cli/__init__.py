@@ -16,6 +16,7 @@ from facesieve.cli.crop import crop
 from facesieve.cli.detect import detect
 from facesieve.cli.evaluate import evaluate
 from facesieve.cli.models import models
+from facesieve.cli.prepare import prepare
 from facesieve.cli.rebuild import rebuild
 from facesieve.cli.reporting import FAILED, print_error, print_lines
 from facesieve.cli.study import study
@@ -23,7 +24,7 @@ from facesieve.cli.train import train
 from facesieve.errors import cause_of, needing_extra
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (detect, crop, blur, train, evaluate, models, study, rebuild):
+for command in (detect, crop, blur, train, evaluate, models, prepare, study, rebuild):
     app.command(cls=StrictCommand)(command)
 
 
