@@ -39,7 +39,7 @@ def require(data: Path, *names: str) -> None:
     missing = [n for n in names if not (data / n).is_dir() and not (data / f"{n}.npz").is_file()]
     if missing:
         needs = "; ".join(f"{data / name} must hold {CONTENTS[name]}" for name in missing)
-        raise DataError(f"data is missing: {needs}. See docs/data.md")
+        raise DataError(f"data is missing: {needs}. See docs/data.md, and `facesieve prepare`")
 
 
 def read_set(data: Path, name: str) -> list[Example]:
