@@ -59,11 +59,15 @@ class BatchSummary:
                 print_error(outcome.error)
             yield outcome
 
-    def finish(self) -> None:
-        """Print the summary, unless there was just one image, and exit with `FAILED` if any image failed."""
+    def finish(self, counts: str | None = None) -> None:
+        """Print the summary, unless there was just one image, and exit with `FAILED` if any image failed.
+
+        A command's own `counts` take the place of the number of detections.
+        """
+        counts = counts or f"found: {self._found:,}"
         others = ", ".join(f"{count:,} {kind}" for kind, count in self._passed_over.most_common())
         if self._files != 1 or others:
-            summary = f"images: {self._files:,}, found: {self._found:,}, failed: {self._failed:,}"
+            summary = f"images: {self._files:,}, {counts}, failed: {self._failed:,}"
             print(printable(summary + f"; passed over: {others}" * bool(others)), file=sys.stderr)
         if self._failed:
             raise typer.Exit(FAILED)
