@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import numpy as np
 import pytest
 
 from facesieve import Detections, Result
-from facesieve.collection.formats import RESULTS, WRITERS
+from facesieve.collection.formats import RESULTS, WRITERS, CocoIds, CocoResultsWriter
 
 FORMATS = "table", "jsonl", "csv", "coco", "fddb"
 BOXES, CONFIDENCES = np.float32([[1, 2, 11, 22], [5, 5, 9, 9]]), np.float32([0.75, 0.5])
@@ -67,6 +68,17 @@ def test_coco():
     boxes = [(box["category_id"], box.get("track_id")) for box in document["annotations"]]
     assert boxes == [(3, None), (1, None), (3, 0), (1, 7)]
     assert [image.get("time") for image in document["images"]] == [None, 0.125]
+
+
+def test_coco_results_hold_the_classes_that_the_data_set_has(tmp_path):
+    ids = CocoIds({os.path.realpath("a.jpg"): 42}, {"cat": {"category_id": 17, "category_name": "Cat"}})
+    writer = CocoResultsWriter(stream := io.StringIO(), SimpleNamespace(labels=("cat", "sea lion")), ids)
+    writer.write(PHOTO)
+    writer.finish()
+    box = {"bbox": [5, 5, 4, 4], "area": 16, "score": 0.5}
+    assert json.loads(stream.getvalue()) == [{"image_id": 42, "category_id": 17, "category_name": "Cat"} | box]
+    (tmp_path / "out").write_text(stream.getvalue())
+    assert RESULTS.describes(tmp_path / "out")
 
 
 def test_fddb():

@@ -49,7 +49,7 @@ def detect(
         Path | None, typer.Option(metavar="FILE.json", help="Write coco-results with this data set's ids.")
     ] = None,
     label: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The class to use from --annotations; by default the model's.")
+        list[str] | None, typer.Option(metavar="NAME", help="A class of --annotations; by default the model's.")
     ] = None,
     resume: Annotated[bool, typer.Option("--resume", help="Continue an interrupted run's jsonl file.")] = False,
     draw: Annotated[
@@ -115,14 +115,14 @@ def _default_format(output: Path | None, annotations: Path | None) -> Format:
     return FORMAT_OF_SUFFIX.get(output.suffix.lower(), "table") if output else "table"
 
 
-def _read_ids(annotations: Path, label: str | None, detector: Detector) -> CocoIds:
+def _read_ids(annotations: Path, labels: list[str] | None, detector: Detector) -> CocoIds:
     """The ids that `evaluate --results` and pycocotools expect."""
     from facesieve.datasets import read_dataset
+    from facesieve.datasets.coco_results import result_categories
 
-    examples = read_dataset(annotations, label, for_testing=True, likely_label=detector.label)
+    examples = read_dataset(annotations, labels, for_testing=True, likely_label=detector.labels)
     images = {os.path.realpath(str(e.image)): e.result_id for e in examples}
-    categories = (box.category_id for example in examples for box in example.box_info if box.category_id is not None)
-    return CocoIds(images, next(categories, 1))
+    return CocoIds(images, result_categories(detector.labels, examples))
 
 
 def _writer(result_format: Format, text: Destination, detector: Detector, settings: str, ids: CocoIds | None) -> Writer:

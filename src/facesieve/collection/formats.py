@@ -180,10 +180,10 @@ class CocoWriter(Writer):
 
 @dataclass(frozen=True)
 class CocoIds:
-    """A data set's id for each image, keyed by the image's real path, and its id for one class."""
+    """A data set's id for each image, keyed by the image's real path, and its category for a model's labels."""
 
     images: Mapping[str, int | str]
-    category: int | str
+    categories: Mapping[str, Mapping[str, int | str]]  # The fields of a result, for each label that it has.
 
     def of_image(self, path: Path | None) -> int | str | None:
         return self.images.get(os.path.realpath(str(path)))
@@ -205,10 +205,11 @@ class CocoResultsWriter(Writer):
     def write_page(self, result: Result, records: list[dict[str, Any]]) -> None:
         if result.frame > 0:  # Annotations describe only a file's first page.
             return
-        ids = {"image_id": self._ids.of_image(result.path), "category_id": self._ids.category}
+        image_id = self._ids.of_image(result.path)
         for record in records:
-            self.stream.write(self._separator + json.dumps(ids | _coco_box(record)))
-            self._separator = ",\n"
+            if category := self._ids.categories.get(record["label"]):
+                self.stream.write(self._separator + json.dumps({"image_id": image_id, **category, **_coco_box(record)}))
+                self._separator = ",\n"
 
     def finish(self) -> None:
         self.stream.write("]\n")

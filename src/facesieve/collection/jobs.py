@@ -86,7 +86,8 @@ class PictureJob(DetectJob):
 @dataclass(frozen=True, kw_only=True)
 class DrawJob(PictureJob):
     def edit(self, pages: EditablePages, file_format: str, *, is_multipage: bool) -> list[EncodedFile]:
-        return encode((draw(page, found) for page, found in pages), "PNG" if file_format == "PNG" else "JPEG")
+        drawn = (draw(page, found, classes=self.detector.labels) for page, found in pages)
+        return encode(drawn, "PNG" if file_format == "PNG" else "JPEG")
 
 
 def as_results(pages: Iterable[tuple[Page, Detections]]) -> list[Result]:
