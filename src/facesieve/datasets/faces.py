@@ -30,6 +30,7 @@ CONTENTS = {
     "val/wider": "photos with every face boxed that are not in train/, and annotations.json",
     "test/cmu": "CMU+MIT test set 1, and annotations.json",
     "cbcl": "CBCL Face Database #1, as {train,test}/{face,non-face}/*.pgm; or cbcl.npz beside this folder",
+    "orl": "the ORL Database of Faces, as s1/1.pgm to s40/10.pgm",
     "heads": "heads.npz, a morphable head",
 }
 
