@@ -47,8 +47,8 @@ class Plot:
     def draw(self) -> Figure:
         figure = Figure(figsize=(8, 4.2), layout="constrained")
         axes = figure.subplots()
-        lines = [axes.plot(xs, ys, "-" if len(xs) > 2 else "*")[0] for xs, ys in self.series.values()]
         axes.set(xlabel=self.x_label, ylabel=self.y_label, xscale=self.x_scale, yscale=self.y_scale)
+        lines = [axes.plot(xs, ys, "-" if len(xs) > 2 else "*")[0] for xs, ys in self.series.values()]
         axes.grid(alpha=0.3)
         for label in figure.legend(lines, map(printable, self.series), loc="outside right upper", fontsize=8).texts:
             label.set_parse_math(False)
