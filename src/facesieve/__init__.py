@@ -9,7 +9,7 @@ from facesieve.collection.running import detect_many
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.editing.covering import blur
-from facesieve.editing.cropping import crop
+from facesieve.editing.cropping import align, crop
 from facesieve.editing.drawing import draw
 from facesieve.errors import DataError, FacesieveError, ImageError, ModelError, OptionError
 from facesieve.loading import load
@@ -28,6 +28,7 @@ __all__ = [
     "OptionError",
     "Result",
     "SearchOptions",
+    "align",
     "blur",
     "crop",
     "detect",

@@ -1,24 +1,32 @@
 """Cutting out a picture of each face."""
 
-import math
+import numbers
+import typing
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Unpack
+from typing import Literal, Self, Unpack
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageColor
 
-from facesieve.arrays import Array
 from facesieve.detections import Detections
 from facesieve.detector import Detector
+from facesieve.editing.aligning import ARCFACE_LANDMARKS, ARCFACE_SIZE, arcface_frame
+from facesieve.editing.frames import Colour, Frame, Size, cut_out
+from facesieve.editing.framing import CENTRED_MARGIN, PORTRAIT_MARGIN, Subject, choose_frame, roll_of
 from facesieve.editing.given_boxes import Boxes, as_detections
-from facesieve.editing.regions import check_margin, copy_region, pixel_regions
+from facesieve.editing.regions import check_margin, pixel_regions
 from facesieve.errors import OptionError
-from facesieve.geometry import centres, sizes
+from facesieve.geometry import sizes
 from facesieve.images import ImageLike, read_editable
 from facesieve.loading import load
 from facesieve.options import DEFAULTS, SearchOptions
 
-CROP_MARGIN = 0.25
+Framing = Literal["portrait", "centred"]
+Alignment = Literal["arcface"]
+
+_LONGEST_SIDE = 8192
+_CONFIDENCE_POWER = 3  # In choosing the largest face, a confidence of 0.8 counts as half the height.
 
 
 def crop(
@@ -26,80 +34,180 @@ def crop(
     detections: Boxes | None = None,
     *,
     largest: bool = False,
-    margin: float = CROP_MARGIN,
-    size: int | None = None,
+    margin: float | None = None,
+    size: int | Size | None = None,
     level: bool = False,
+    framing: Framing | None = None,
+    pad: bool = False,
+    pad_colour: str | Colour | None = None,
     detector: Detector | None = None,
     **options: Unpack[SearchOptions],
 ) -> list[Image.Image]:
-    """Return a picture of each face in the image's first page, best first. Each keeps the colour profile.
+    """Return a picture of each face in the image's first page, best first.
+
+    Each keeps the colour profile. Its `info["transform"]` is the 2x3 matrix from the image to the crop.
 
     Args:
         detections: The faces, as `Detections` or as rows of left, top, right and bottom in pixels.
             By default they are detected.
-        largest: Crop only the largest face.
-        margin: The fraction of a box's size to add on each side.
-        size: Make each crop a square with sides of this many pixels. Any part outside the image is black.
+        largest: Crop only the largest face. A doubtful detection counts as smaller than it is.
+        margin: The fraction of a box's size to add on each side; by default 0.7 for a portrait, and otherwise 0.25.
+        size: The width and height of each crop in pixels, or one number for a square.
         level: Rotate each crop so that the eyes, which are the first two landmarks, are level.
+        framing: "portrait" keeps the hair in and puts the eyes on the upper third. It is the default for faces, if
+            there is a `size`. "centred" puts the box in the middle.
+        pad: Let the frame run past the image's edge. By default it slides and shrinks to stay inside.
+        pad_colour: The colour past the edge: a name, "#rrggbb", or red, green and blue from 0 to 255. By default it
+            is black, or transparent if the image has transparency.
         detector: The model to detect with; by default `face`.
         options: See `facesieve.SearchOptions`.
     """
-    cropper = Cropper(largest=largest, margin=margin, size=size, level=level)
-    options = DEFAULTS | options
-    picture, search_picture = read_editable(image, options["channels"], options["max_pixels"])
-    if detections is None:
-        detections = (detector or load()).detect(search_picture, **options)
-    return cropper.crop(picture, as_detections(detections, picture.size))
+    cropper = Cropper.checked(
+        largest=largest, margin=margin, size=size, level=level, framing=framing, pad=pad, pad_colour=pad_colour
+    )
+    return _crop_first_page(image, detections, cropper, detector, options)
+
+
+def align(
+    image: ImageLike,
+    detections: Detections | None = None,
+    *,
+    largest: bool = False,
+    size: int | Size = ARCFACE_SIZE,
+    pad_colour: str | Colour | None = None,
+    detector: Detector | None = None,
+    **options: Unpack[SearchOptions],
+) -> list[Image.Image]:
+    """Return a picture of each face for a recogniser: rotated, scaled and shifted onto ArcFace's five points.
+
+    The faces need five landmarks: the eyes, the nose and the corners of the mouth. The arguments and the pictures are
+    otherwise those of `crop`.
+    """
+    cropper = Cropper.checked(align="arcface", largest=largest, size=size, pad_colour=pad_colour)
+    return _crop_first_page(image, detections, cropper, detector, options)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cropper:
-    """Crops faces in one way. The fields are the arguments of `crop`, and are checked on construction."""
+    """Crops faces in one way. The fields are the arguments of `crop`."""
 
     largest: bool
-    margin: float
-    size: int | None
+    margin: float | None
+    size: Size | None
     level: bool
+    framing: Framing | None
+    pad: bool
+    pad_colour: Colour | None
+    align: Alignment | None
 
-    def __post_init__(self) -> None:
-        check_margin(self.margin)
-        if self.size is not None and not 1 <= self.size <= 8192:
-            raise OptionError(f"size must be from 1 to 8192 pixels, not {self.size!r}")
+    @classmethod
+    def checked(
+        cls,
+        *,
+        largest: bool = False,
+        margin: float | None = None,
+        size: int | Size | None = None,
+        level: bool = False,
+        framing: Framing | None = None,
+        pad: bool = False,
+        pad_colour: str | Colour | None = None,
+        align: Alignment | None = None,
+    ) -> Self:
+        """Make one from a user's arguments. Raises `OptionError` if one is wrong."""
+        if margin is not None:
+            check_margin(margin)
+        if framing not in (None, *typing.get_args(Framing)):
+            raise OptionError(f"framing must be 'portrait' or 'centred', not {framing!r}")
+        if align and (margin is not None or framing):
+            raise OptionError("aligning sets the frame, so it takes no margin and no framing")
+        if align and size is None:
+            size = ARCFACE_SIZE
+        return cls(
+            largest=largest,
+            margin=margin,
+            size=None if size is None else _as_size(size),
+            level=level,
+            framing=framing,
+            pad=pad,
+            pad_colour=None if pad_colour is None else _as_colour(pad_colour),
+            align=align,
+        )
 
-    def check_landmarks(self, count: int) -> None:
-        """Raise `OptionError` if `count` landmarks a face are too few."""
+    def check_detector(self, detector: Detector) -> None:
+        """Raise `OptionError` if the model lacks the landmarks that these crops need."""
+        names = detector.landmark_names
+        self._check_landmarks(len(names))
+        if self.align and names != ARCFACE_LANDMARKS:
+            raise OptionError(f"aligning needs the landmarks {', '.join(ARCFACE_LANDMARKS)}, not {', '.join(names)}")
+
+    def _check_landmarks(self, count: int) -> None:
+        if self.align and count != len(ARCFACE_LANDMARKS):
+            raise OptionError(f"aligning needs five landmarks (the eyes, the nose, the mouth's corners), not {count}")
         if self.level and count < 2:
             raise OptionError("levelling needs a model with landmarks")
 
-    def crop(self, picture: Image.Image, faces: Detections) -> list[Image.Image]:
-        """Cut the faces out of an `editable` picture."""
-        if not faces:
-            return []
-        self.check_landmarks(0 if faces.landmarks is None else faces.landmarks.shape[1])
-        if self.largest:
-            faces = faces[int(sizes(faces.xyxy).prod(1).argmax())]
-        if not self.level and not self.size:
-            return [copy_region(picture, region) for region in pixel_regions(faces.xyxy, picture.size, self.margin)]
+    def select(self, faces: Detections) -> Detections:
+        """The faces to crop."""
+        if not (self.largest and faces):
+            return faces
+        return faces[int((np.sqrt(sizes(faces.xyxy).prod(1)) * faces.confidence**_CONFIDENCE_POWER).argmax())]
 
-        angles = np.zeros(len(faces))
-        if self.level and faces.landmarks is not None:
-            dx, dy = (faces.landmarks[:, 1] - faces.landmarks[:, 0]).T
-            angles = np.arctan2(dy, dx)
-        crop_sizes = sizes(faces.xyxy) * (1 + 2 * self.margin)
-        is_sideways = np.cos(2 * angles)[:, None] < 0  # Then levelling swaps the box's width and height.
-        crop_sizes = np.where(is_sideways, crop_sizes[:, ::-1], crop_sizes)
-        if self.size:
-            crop_sizes = crop_sizes.max(1, keepdims=True).repeat(2, 1)
-        rectangles = zip(centres(faces.xyxy), np.rint(crop_sizes).clip(min=1).astype(int), angles, strict=True)
-        crops = [_rotated_crop(picture, *rectangle) for rectangle in rectangles]
-        return [face.resize((self.size, self.size), Image.Resampling.LANCZOS) for face in crops] if self.size else crops
+    def frame(self, face: Detections, photo_size: Size) -> Frame:
+        """The frame of a single detection."""
+        landmarks = np.empty((0, 2)) if face.landmarks is None else face.landmarks[0].astype(float)
+        self._check_landmarks(len(landmarks))
+        if self.align and self.size:
+            return arcface_frame(landmarks, self.size)
+
+        is_face = face.labels is None or face.labels[0].casefold() == "face"
+        is_portrait = self.framing == "portrait" if self.framing else is_face and self.size is not None
+        margin = (PORTRAIT_MARGIN if is_portrait else CENTRED_MARGIN) if self.margin is None else self.margin
+        box = face.xyxy.astype(float).reshape(2, 2).clip(0, photo_size)
+        if not (box[1] > box[0]).all():
+            raise OptionError(f"the box {face.xyxy[0].tolist()} has no area in the {photo_size} image")
+        if not (self.size or self.level or self.pad or is_portrait):  # Then the crop is a copy of whole pixels.
+            left, top, right, bottom = pixel_regions(face.xyxy, photo_size, margin)[0]
+            size = right - left, bottom - top
+            return Frame(np.array([left + right, top + bottom]) / 2, np.array(size), 0, size)
+        points = landmarks if len(landmarks) >= 2 and np.isfinite(landmarks).all() else None
+        angle = roll_of(points, is_face=is_face) if self.level and points is not None else 0
+        return choose_frame(Subject(box, points, angle, is_portrait), photo_size, self.size, margin, pad=self.pad)
+
+    def cut_out(self, picture: Image.Image, frame: Frame) -> Image.Image:
+        # Recognisers are trained on bilinear crops. Bicubic ones are sharper.
+        interpolation = Image.Resampling.BILINEAR if self.align else Image.Resampling.BICUBIC
+        return cut_out(picture, frame, self.pad_colour, interpolation)
 
 
-def _rotated_crop(picture: Image.Image, centre: Array, size: Array, angle: float) -> Image.Image:
-    """Resample the rectangle that has this centre, width and height, and is rotated clockwise by `angle` radians."""
-    rotation = np.array([[math.cos(angle), -math.sin(angle)], [math.sin(angle), math.cos(angle)]])
-    matrix = np.column_stack([rotation, np.rint(centre - rotation @ size / 2)]).ravel().tolist()
-    # Pillow would interpolate the two bytes of a 16-bit pixel separately.
-    method = Image.Resampling.NEAREST if picture.mode == "I;16" else Image.Resampling.BICUBIC
-    black = (0, 0, 0, 255) if picture.mode == "CMYK" else 0
-    return picture.transform(tuple(size.tolist()), Image.Transform.AFFINE, matrix, method, fillcolor=black)
+def _crop_first_page(
+    image: ImageLike, detections: Boxes | None, cropper: Cropper, detector: Detector | None, options: SearchOptions
+) -> list[Image.Image]:
+    options = DEFAULTS | options
+    picture, search_picture = read_editable(image, options["channels"], options["max_pixels"])
+    if detections is None:
+        detector = detector or load()
+        cropper.check_detector(detector)
+        detections = detector.detect(search_picture, **options)
+    crops = []
+    for face in cropper.select(as_detections(detections, picture.size)):
+        frame = cropper.frame(face, picture.size)
+        crops.append(cropper.cut_out(picture, frame))
+        crops[-1].info["transform"] = frame.transform.tolist()
+    return crops
+
+
+def _as_size(size: int | Size) -> Size:
+    sides = tuple(size) if isinstance(size, Sequence | np.ndarray) else (size, size)
+    if len(sides) != 2 or not all(isinstance(side, numbers.Integral) and 1 <= side <= _LONGEST_SIDE for side in sides):
+        raise OptionError(f"size must be from 1 to {_LONGEST_SIDE} pixels, or such a width and height, not {size!r}")
+    return int(sides[0]), int(sides[1])
+
+
+def _as_colour(colour: str | Colour) -> Colour:
+    try:
+        red, green, blue = ImageColor.getrgb(colour) if isinstance(colour, str) else colour
+        if all(0 <= value <= 255 and value == int(value) for value in (red, green, blue)):
+            return int(red), int(green), int(blue)
+    except (TypeError, ValueError):
+        pass
+    raise OptionError(f"the pad colour must be opaque, such as white or '#dde5ee', not {colour!r}")
