@@ -76,19 +76,20 @@ class CropJob(PictureJob):
         with file.guard():
             for rank, (face, frame) in enumerate(zip(faces, frames, strict=True), 1):
                 piece = self.cropper.cut_out(picture, frame.reduced(_reduction(picture, size)))
-                ending = f"{page_ending}_{rank}" + "".join(map(self._label_ending, np.ravel(face.labels)))
+                ending = f"{page_ending}_{rank}{self._label_ending(face.to_records()[0]['label'])}"
                 crops.append(Crop(replace(encode([piece], file.opened.format)[0], stem_ending=ending), face, frame))
         return CroppedPage(None, *size, detections=found, frame=number, frames=len(file.frames), crops=tuple(crops))
 
     def _detect(self, picture: Image.Image, size: Size, options: SearchOptions) -> Detections:
         """Search a picture that may be reduced. The options and the result are in pixels of the full `size`."""
         reduction, options = _reduction(picture, size), options.copy()
-        for name in ("min_size", "max_size"):
-            if limit := options.get(name):
-                options[name] = limit / reduction
+        if min_size := options.get("min_size"):
+            options["min_size"] = min_size / reduction
+        if max_size := options.get("max_size"):
+            options["max_size"] = max_size / reduction
         found = self.detector.detect(picture, **options)
         landmarks = None if found.landmarks is None else found.landmarks * reduction
-        return replace(found, xyxy=np.minimum(found.xyxy * reduction, np.float32(size * 2)), landmarks=landmarks)
+        return replace(found, xyxy=np.minimum(found.xyxy * reduction, np.array(size * 2, np.float32)), landmarks=landmarks)
 
     def _label_ending(self, label: str) -> str:
         """What a crop's name says of its class. A label is a user's text, so only its letters and digits are used."""

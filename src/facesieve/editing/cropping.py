@@ -1,5 +1,6 @@
 """Cutting out a picture of each face."""
 
+import contextlib
 import numbers
 import typing
 from collections.abc import Sequence
@@ -204,10 +205,8 @@ def _as_size(size: int | Size) -> Size:
 
 
 def _as_colour(colour: str | Colour) -> Colour:
-    try:
-        red, green, blue = ImageColor.getrgb(colour) if isinstance(colour, str) else colour
-        if all(0 <= value <= 255 and value == int(value) for value in (red, green, blue)):
-            return int(red), int(green), int(blue)
-    except (TypeError, ValueError):
-        pass
-    raise OptionError(f"the pad colour must be opaque, such as white or '#dde5ee', not {colour!r}")
+    with contextlib.suppress(TypeError, ValueError):
+        values = ImageColor.getrgb(colour) if isinstance(colour, str) else colour
+        if len(values) == 3 and all(value in range(256) for value in values):
+            return int(values[0]), int(values[1]), int(values[2])
+    raise OptionError(f"the pad colour must be an opaque colour, such as white or '#dde5ee', not {colour!r}")
