@@ -228,3 +228,9 @@ def test_a_jpeg_is_decoded_once_and_no_larger_than_needed(crop, portrait, monkey
 )
 def test_wrong_options_are_refused_before_any_work(crop, options):
     assert (crop("in", *options.split())[0], Path("out").exists()) == (2, False)
+
+
+def test_a_folder_of_crops_can_be_trained_on(crop):
+    datasets = pytest.importorskip("facesieve.datasets", reason="needs the train extra")
+    crop("in")
+    assert [Path(example.image).name for example in datasets.read_dataset([Path("out")])] == crops()

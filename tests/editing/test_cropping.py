@@ -56,11 +56,11 @@ def test_other_objects_are_centred(label, framing):
 
 def test_the_frame_slides_before_it_shrinks():
     inside, slid, shrunk = (
-        facesieve.crop(WHITE, face, size=240)[0].info["transform"]
+        facesieve.crop(WHITE, face, size=250)[0].info["transform"]
         for face in (face_at(300, 200), face_at(50, 60), face_at(300, 200, height=250))
     )
     np.testing.assert_allclose(slid, [[1, 0, 0], [0, 1, 0]], atol=1e-3)
-    assert (inside[0][0], shrunk[0][0]) == pytest.approx((1, 240 / 400))
+    assert (inside[0][0], shrunk[0][0]) == pytest.approx((1, 250 / 400))
 
 
 @settings(max_examples=300)
@@ -100,7 +100,7 @@ def test_a_levelled_frame_holds_the_face_and_is_padded_only_at_the_edge(x, y, de
 def test_a_profile_is_levelled_by_its_mouth():
     face = face_at(300, 200)
     face.landmarks[0] = [[331, 190], [330, 191], [340, 205], [330.5, 225], [330.5, 226]]  # The eyes have crossed.
-    (crop,) = facesieve.crop(WHITE, face, size=240, level=True)
+    (crop,) = facesieve.crop(WHITE, face, size=250, level=True)
     np.testing.assert_allclose(np.array(crop.info["transform"])[:, :2], np.eye(2), atol=1e-6)
 
 

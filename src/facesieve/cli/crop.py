@@ -38,7 +38,7 @@ def crop(
         float | None,
         typer.Option(
             metavar="FRACTION",
-            help="The fraction of a box's size to add on each side; by default 0.7 for a portrait, and otherwise 0.25.",
+            help="The fraction of a box's size to add on each side; by default 0.75 for a portrait, or else 0.25.",
         ),
     ] = None,
     framing: Annotated[

@@ -89,7 +89,9 @@ class CropJob(PictureJob):
             options["max_size"] = max_size / reduction
         found = self.detector.detect(picture, **options)
         landmarks = None if found.landmarks is None else found.landmarks * reduction
-        return replace(found, xyxy=np.minimum(found.xyxy * reduction, np.array(size * 2, np.float32)), landmarks=landmarks)
+        return replace(
+            found, xyxy=np.minimum(found.xyxy * reduction, np.array(size * 2, np.float32)), landmarks=landmarks
+        )
 
     def _label_ending(self, label: str) -> str:
         """What a crop's name says of its class. A label is a user's text, so only its letters and digits are used."""

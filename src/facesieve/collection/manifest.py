@@ -23,7 +23,7 @@ from facesieve.collection.results import Result
 from facesieve.errors import OptionError, blaming
 from facesieve.files import FileKind, check_output, naming_os_errors, write_file
 
-MANIFEST_NAME = "manifest.csv"
+_NAME = "manifest.csv"
 
 _COLUMNS = (
     *("crop", "source", "page", "label", "confidence", "x0", "y0", "x1", "y1", "landmarks"),
@@ -37,10 +37,15 @@ _MANIFEST = FileKind("manifest", _HEADER)
 Row = dict[str, str]
 
 
+def is_manifest(path: Path) -> bool:
+    with blaming(path):
+        return path.name == _NAME and os.path.isfile(path) and _MANIFEST.describes(path)
+
+
 class Manifest:
     def __init__(self, folder: Path, *, overwrite: bool) -> None:
         """Read what earlier runs left. Raises `OptionError` if that is not a manifest, and may not be replaced."""
-        self.path, self._overwrite = folder / MANIFEST_NAME, overwrite
+        self.path, self._overwrite = folder / _NAME, overwrite
         check_output(self.path, _MANIFEST, overwrite=overwrite)
         self._earlier, self._is_clean = self._read()
         self._earlier_by_source: dict[str, list[Path]] = defaultdict(list)
@@ -106,7 +111,7 @@ class Manifest:
     def _read(self) -> tuple[dict[Path, Row], bool]:
         """Return the last row of each crop, and whether the file holds just those, each with its line's end."""
         with blaming(self.path):
-            if not os.path.isfile(self.path) or not _MANIFEST.describes(self.path):
+            if not is_manifest(self.path):
                 return {}, not os.path.isfile(self.path) or not self.path.stat().st_size
             text = self.path.read_bytes().decode("utf-8-sig", "surrogateescape")
             lines = list(csv.reader(io.StringIO(text, newline="")))
@@ -133,7 +138,7 @@ def _as_row(cells: Sequence[str]) -> Row | None:
 
 def _encode(rows: Iterable[Row], *, with_header: bool) -> bytes:
     text = io.StringIO()
-    # Quoting all text stops a spreadsheet from splitting a name at a semicolon, and running the rest as a formula.
+    # Quoting stops a spreadsheet from splitting a name at a semicolon, and running the rest as a formula.
     writer = csv.writer(text, quoting=csv.QUOTE_ALL, lineterminator="\n")
     writer.writerows([_COLUMNS] if with_header else [])
     writer.writerows(row.values() for row in rows)

@@ -52,7 +52,7 @@ def crop(
         detections: The faces, as `Detections` or as rows of left, top, right and bottom in pixels.
             By default they are detected.
         largest: Crop only the largest face. A doubtful detection counts as smaller than it is.
-        margin: The fraction of a box's size to add on each side; by default 0.7 for a portrait, and otherwise 0.25.
+        margin: The fraction of a box's size to add on each side; by default 0.75 for a portrait, or else 0.25.
         size: The width and height of each crop in pixels, or one number for a square.
         level: Rotate each crop so that the eyes, which are the first two landmarks, are level.
         framing: "portrait" keeps the hair in and puts the eyes on the upper third. It is the default for faces, if

@@ -13,13 +13,13 @@ from facesieve.arrays import Array
 from facesieve.editing.frames import CORNERS, TOLERANCE, Frame, Size, rotation
 
 CENTRED_MARGIN = 0.25
-PORTRAIT_MARGIN = 0.7  # This leaves room for the hair above eyes that are on the upper third.
+PORTRAIT_MARGIN = 0.75  # This leaves room for the hair above eyes that are on the upper third.
 
 _EYE_LINE = 1 / 3  # Of the frame's height, from its top.
 _EYES_IN_BOX = 0.4  # Of the box's height, from its top. It stands in for missing landmarks.
 # A face's box runs from the forehead to the chin. The head and hair add this much, in box heights, at the left, top,
 # right and bottom.
-_HEAD_ROOM = np.array([[-0.25, -0.45], [0.25, 0.1]])
+_HEAD_ROOM = np.array([[-0.25, -0.5], [0.25, 0.1]])
 _MOST_HEAD_SHIFT = 0.7  # Of the room at one side, how much goes to the other side for a profile.
 _MOST_PORTRAIT_TILT = math.radians(60)  # Beyond this, the hair is no longer at the top of the frame.
 _PROFILE_EYE_DISTANCE = 0.45  # Of the distance from the eyes to the mouth. Seen from the front, it is about 0.9.
