@@ -7,10 +7,13 @@ from facesieve import Detections, OptionError
 from facesieve.editing.aligning import ARCFACE_POINTS
 from facesieve.editing.frames import rotation
 
-transform = pytest.importorskip("skimage.transform", reason="needs scikit-image")
-
 # As published with ArcFace.
 POINTS = np.array([[38.2946, 51.6963], [73.5318, 51.5014], [56.0252, 71.7366], [41.5493, 92.3655], [70.7299, 92.2041]])
+
+
+@pytest.fixture
+def transform():
+    return pytest.importorskip("skimage.transform", reason="needs the peers extra")
 
 
 def with_landmarks(points):
@@ -20,7 +23,7 @@ def with_landmarks(points):
 @pytest.mark.parametrize(
     ("options", "targets"), [({}, POINTS), ({"size": 224}, 2 * POINTS), ({"size": (96, 112)}, POINTS - (8, 0))]
 )
-def test_the_transform_is_scikit_images(rng, options, targets):
+def test_the_transform_is_scikit_images(transform, rng, options, targets):
     photo = Image.new("L", (500, 500))
     for _ in range(30):
         shape = (ARCFACE_POINTS + rng.normal(0, 6, (5, 2))) @ rotation(rng.uniform(-np.pi, np.pi))
@@ -34,7 +37,7 @@ def test_the_transform_is_scikit_images(rng, options, targets):
 
 
 @pytest.mark.parametrize("scale", [0.6, 1.7, 5])
-def test_the_pixels_are_scikit_images_to_a_tenth_of_a_pixel(scale):
+def test_the_pixels_are_scikit_images_to_a_tenth_of_a_pixel(transform, scale):
     """Each pixel of a ramp holds its own coordinate, so a crop of it shows where it was sampled."""
     face = with_landmarks((POINTS - 56) @ rotation(0.4) * scale + (450.3, 449.1))
     estimate = transform.estimate_transform("similarity", face.landmarks[0].astype(float), POINTS)

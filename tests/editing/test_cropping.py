@@ -147,7 +147,7 @@ def test_fine_detail_does_not_alias(level):
 @pytest.mark.parametrize(("confidences", "chosen"), [((0.99, 0.6), 0), ((0.99, 0.95), 1)])
 def test_largest_weighs_confidence(confidences, chosen):
     found = Detections(np.float32([[0, 0, 40, 40], [100, 100, 190, 190]]), np.float32(confidences))
-    assert Cropper.checked(largest=True).select(found) == found[chosen]
+    assert Cropper(largest=True).select(found) == found[chosen]
 
 
 @pytest.mark.parametrize(

@@ -64,7 +64,7 @@ def crop(
 
     manifest.csv, in the output folder, links each crop to its source.
     """
-    cropper = Cropper.checked(
+    cropper = Cropper(
         largest=largest,
         margin=margin,
         size=None if size is None else _parse_size(size),

@@ -1,6 +1,7 @@
 """The work of `crop` on each file of a batch."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -58,7 +59,7 @@ class CropJob(PictureJob):
     def _crop_page(self, image: Any, file: ImageFile, number: int, options: SearchOptions) -> CroppedPage:
         """Decode the page once, for both the search and the crops, and no larger than they are likely to need."""
         min_size = options.get("min_size") or 0
-        picture, size = _decode(file, number, min_size / _DETAILED_HEIGHT if self.cropper.size else 1)
+        picture, size = _decode(file, number, min_size / _DETAILED_HEIGHT if self.cropper.output_size else 1)
         with file.guard():
             searched = editable(file.page(number)[0]) if file.has_16_bit_colour else picture  # See `read_editable`.
         found = self._detect(searched, size, options)
@@ -100,14 +101,14 @@ class CropJob(PictureJob):
         return "_" + ("-".join(re.findall(r"\w+", label))[:_LONGEST_LABEL] or "object")
 
 
-def crops_of(results: list[Result]) -> list[tuple[Result, Crop]]:
+def crops_of(results: Sequence[Result]) -> list[tuple[Result, Crop]]:
     """Each crop of a file with its page, in the order in which they are written."""
     return [(page, crop) for page in results if isinstance(page, CroppedPage) for crop in page.crops]
 
 
 def _decode(file: ImageFile, number: int, reduction: float) -> tuple[Image.Image, Size]:
     """An `editable` page, and its full size. A JPEG is decoded up to `reduction` times smaller."""
-    if reduction < 2:
+    if reduction < 2 or file.opened.format not in ("JPEG", "MPO"):
         picture = file.editable_page(number)
         return picture, picture.size
     _, size = file.page(number, reduction=int(reduction))

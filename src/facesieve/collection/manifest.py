@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from facesieve.collection.crop_job import Crop
-from facesieve.collection.formats import _formula_safe
+from facesieve.collection.formats import _formula_safe, _label_cell
 from facesieve.collection.results import Result
 from facesieve.errors import OptionError, blaming
 from facesieve.files import FileKind, check_output, naming_os_errors, write_file
@@ -152,10 +152,6 @@ def _path_cell(path: str) -> str:
 
 def _unescaped(path: str) -> str:
     return re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), path)
-
-
-def _label_cell(label: str) -> str:
-    return "'" + label if _formula_safe(label) != label else label
 
 
 def _rounded(values: object, digits: int) -> list[float]:

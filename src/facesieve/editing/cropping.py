@@ -5,7 +5,7 @@ import numbers
 import typing
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, Self, Unpack
+from typing import Literal, Unpack
 
 import numpy as np
 from PIL import Image, ImageColor
@@ -63,7 +63,7 @@ def crop(
         detector: The model to detect with; by default `face`.
         options: See `facesieve.SearchOptions`.
     """
-    cropper = Cropper.checked(
+    cropper = Cropper(
         largest=largest, margin=margin, size=size, level=level, framing=framing, pad=pad, pad_colour=pad_colour
     )
     return _crop_first_page(image, detections, cropper, detector, options)
@@ -84,55 +84,37 @@ def align(
     The faces need five landmarks: the eyes, the nose and the corners of the mouth. The arguments and the pictures are
     otherwise those of `crop`.
     """
-    cropper = Cropper.checked(align="arcface", largest=largest, size=size, pad_colour=pad_colour)
+    cropper = Cropper(align="arcface", largest=largest, size=size, pad_colour=pad_colour)
     return _crop_first_page(image, detections, cropper, detector, options)
 
 
 @dataclass(frozen=True, kw_only=True)
 class Cropper:
-    """Crops faces in one way. The fields are the arguments of `crop`."""
+    """Crops faces in one way. The fields are the arguments of `crop`, and are checked on construction."""
 
-    largest: bool
-    margin: float | None
-    size: Size | None
-    level: bool
-    framing: Framing | None
-    pad: bool
-    pad_colour: Colour | None
-    align: Alignment | None
+    largest: bool = False
+    margin: float | None = None
+    size: int | Size | None = None
+    level: bool = False
+    framing: Framing | None = None
+    pad: bool = False
+    pad_colour: str | Colour | None = None
+    align: Alignment | None = None
 
-    @classmethod
-    def checked(
-        cls,
-        *,
-        largest: bool = False,
-        margin: float | None = None,
-        size: int | Size | None = None,
-        level: bool = False,
-        framing: Framing | None = None,
-        pad: bool = False,
-        pad_colour: str | Colour | None = None,
-        align: Alignment | None = None,
-    ) -> Self:
-        """Make one from a user's arguments. Raises `OptionError` if one is wrong."""
-        if margin is not None:
-            check_margin(margin)
-        if framing not in (None, *typing.get_args(Framing)):
-            raise OptionError(f"framing must be 'portrait' or 'centred', not {framing!r}")
-        if align and (margin is not None or framing):
+    def __post_init__(self) -> None:
+        _as_size(self.size)
+        _as_colour(self.pad_colour)
+        if self.margin is not None:
+            check_margin(self.margin)
+        if self.framing not in (None, *typing.get_args(Framing)):
+            raise OptionError(f"framing must be 'portrait' or 'centred', not {self.framing!r}")
+        if self.align and (self.margin is not None or self.framing):
             raise OptionError("aligning sets the frame, so it takes no margin and no framing")
-        if align and size is None:
-            size = ARCFACE_SIZE
-        return cls(
-            largest=largest,
-            margin=margin,
-            size=None if size is None else _as_size(size),
-            level=level,
-            framing=framing,
-            pad=pad,
-            pad_colour=None if pad_colour is None else _as_colour(pad_colour),
-            align=align,
-        )
+
+    @property
+    def output_size(self) -> Size | None:
+        """None if each crop keeps the photo's scale."""
+        return _as_size(ARCFACE_SIZE if self.align and self.size is None else self.size)
 
     def check_detector(self, detector: Detector) -> None:
         """Raise `OptionError` if the model lacks the landmarks that these crops need."""
@@ -157,27 +139,28 @@ class Cropper:
         """The frame of a single detection."""
         landmarks = np.empty((0, 2)) if face.landmarks is None else face.landmarks[0].astype(float)
         self._check_landmarks(len(landmarks))
-        if self.align and self.size:
-            return arcface_frame(landmarks, self.size)
+        output_size = self.output_size
+        if self.align and output_size:
+            return arcface_frame(landmarks, output_size)
 
         is_face = face.labels is None or face.labels[0].casefold() == "face"
-        is_portrait = self.framing == "portrait" if self.framing else is_face and self.size is not None
+        is_portrait = self.framing == "portrait" if self.framing else is_face and output_size is not None
         margin = (PORTRAIT_MARGIN if is_portrait else CENTRED_MARGIN) if self.margin is None else self.margin
         box = face.xyxy.astype(float).reshape(2, 2).clip(0, photo_size)
         if not (box[1] > box[0]).all():
             raise OptionError(f"the box {face.xyxy[0].tolist()} has no area in the {photo_size} image")
-        if not (self.size or self.level or self.pad or is_portrait):  # Then the crop is a copy of whole pixels.
+        if not (output_size or self.level or self.pad or is_portrait):  # Then the crop is a copy of whole pixels.
             left, top, right, bottom = pixel_regions(face.xyxy, photo_size, margin)[0]
             size = right - left, bottom - top
             return Frame(np.array([left + right, top + bottom]) / 2, np.array(size), 0, size)
         points = landmarks if len(landmarks) >= 2 and np.isfinite(landmarks).all() else None
         angle = roll_of(points, is_face=is_face) if self.level and points is not None else 0
-        return choose_frame(Subject(box, points, angle, is_portrait), photo_size, self.size, margin, pad=self.pad)
+        return choose_frame(Subject(box, points, angle, is_portrait), photo_size, output_size, margin, pad=self.pad)
 
     def cut_out(self, picture: Image.Image, frame: Frame) -> Image.Image:
         # Recognisers are trained on bilinear crops. Bicubic ones are sharper.
         interpolation = Image.Resampling.BILINEAR if self.align else Image.Resampling.BICUBIC
-        return cut_out(picture, frame, self.pad_colour, interpolation)
+        return cut_out(picture, frame, _as_colour(self.pad_colour), interpolation)
 
 
 def _crop_first_page(
@@ -197,14 +180,18 @@ def _crop_first_page(
     return crops
 
 
-def _as_size(size: int | Size) -> Size:
+def _as_size(size: int | Size | None) -> Size | None:
+    if size is None:
+        return None
     sides = tuple(size) if isinstance(size, Sequence | np.ndarray) else (size, size)
     if len(sides) != 2 or not all(isinstance(side, numbers.Integral) and 1 <= side <= _LONGEST_SIDE for side in sides):
         raise OptionError(f"size must be from 1 to {_LONGEST_SIDE} pixels, or such a width and height, not {size!r}")
     return int(sides[0]), int(sides[1])
 
 
-def _as_colour(colour: str | Colour) -> Colour:
+def _as_colour(colour: str | Colour | None) -> Colour | None:
+    if colour is None:
+        return None
     with contextlib.suppress(TypeError, ValueError):
         values = ImageColor.getrgb(colour) if isinstance(colour, str) else colour
         if len(values) == 3 and all(value in range(256) for value in values):
