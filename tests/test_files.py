@@ -91,7 +91,7 @@ def test_photos_in_the_output_folder_are_reported_as_passed_over(cli):
 def test_a_failed_rerun_names_the_earlier_output(cli, command):
     command = command.format("photos", "out").split()
     cli(*command)
-    (earlier,) = contents("out")
+    (earlier,) = contents("out").keys() - {"out/manifest.csv"}
     Path("photos/a.jpg").write_text("damaged")
     status, _, err = cli(*command, "--overwrite")
     assert status == 1

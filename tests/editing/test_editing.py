@@ -51,7 +51,7 @@ def test_no_metadata_survives_but_the_colour_profile(cli, portrait, suffix):
     source.write_bytes(source.read_bytes() + b"ftypmp42 SECRET video" * (suffix == "jpg"))
     assert b"SECRET" in source.read_bytes()
     assert cli("blur", "in", "-o", "out")[0] == cli("crop", "in", "-o", "out")[0] == 0
-    assert files("out") == [f"sub/a.{suffix}", f"sub/a_1.{suffix}"]
+    assert files("out") == ["manifest.csv", f"sub/a.{suffix}", f"sub/a_1.{suffix}"]
     for output in Path("out/sub").iterdir():
         assert b"SECRET" not in output.read_bytes()
         with Image.open(output) as picture:

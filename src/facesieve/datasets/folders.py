@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from facesieve.collection.inputs import IMAGE_SUFFIXES
+from facesieve.collection.manifest import is_manifest
 from facesieve.datasets.entries import Box, located_entry
 from facesieve.datasets.example import Example, FileInfo
 from facesieve.datasets.formats import read_file
@@ -38,6 +39,7 @@ def read_folder(folder: Path, *, for_testing: bool) -> dict[Path, list[Example]]
         _check_one_set(folder, yamls)
         return {yamls[0]: read_file(yamls[0], for_testing=for_testing)}
     images, others = files_under(folder)
+    others = [file for file in others if not is_manifest(file)]  # Its boxes are in the photos that were cropped.
     near = {folder, *subfolders(folder, ANNOTATION_FOLDERS)}
     documents = {file: read_file(file) for file in others if file.parent in near and _is_document(file)}
     per_image = {file: examples for file, examples in documents.items() if _is_per_image(examples)}
