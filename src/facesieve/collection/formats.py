@@ -65,8 +65,8 @@ class TableWriter(Writer):
             self._write_row(("none", *"----"), "-", _place(result))
 
     def _write_row(self, numbers: Sequence[object], label: str, place: str) -> None:
-        label_cell = f"{printable(label):{self._label_width}}  " if self.has_several_classes else ""
-        self.stream.write("{:>10} {:>6} {:>6} {:>6} {:>6}  ".format(*numbers) + f"{label_cell}{printable(place)}\n")
+        padded_label = f"{printable(label):{self._label_width}}  " if self.has_several_classes else ""
+        self.stream.write("{:>10} {:>6} {:>6} {:>6} {:>6}  ".format(*numbers) + f"{padded_label}{printable(place)}\n")
 
 
 def _place(result: Result, track: int | None = None) -> str:
@@ -112,28 +112,28 @@ class CsvWriter(Writer):
     )
 
     def begin(self) -> None:
-        points = [f"{_formula_safe(name)}_{axis}" for name in self.detector.landmark_names for axis in "xy"]
+        points = [f"{formula_safe(name)}_{axis}" for name in self.detector.landmark_names for axis in "xy"]
         self._measures = "x0", "y0", "x1", "y1", "confidence", *points
         self._rows = csv.writer(self.stream, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
         self._rows.writerow(("path", "frame", "width", "height", *self._measures, "error", "label", "time", "track"))
 
     def write(self, result: Result) -> None:
-        path, error = _formula_safe(str(result.path)), _formula_safe(result.error or "")
+        path, error = formula_safe(str(result.path)), formula_safe(result.error or "")
         page = ["", "", ""] if result.error else [result.frame, result.width, result.height]
         for record in result.detections.to_records() if result.detections else [{}]:
             points = (value for point in record.get("landmarks") or () for value in point)
             measures = [*record["box"], record["confidence"], *points] if record else []
             measures += [""] * (len(self._measures) - len(measures))
-            label, time = _label_cell(record.get("label", "")), _time(result).get("time", "")
+            label, time = label_cell(record.get("label", "")), _time(result).get("time", "")
             self._rows.writerow([path, *page, *measures, error, label, time, record.get("track", "")])
 
 
-def _label_cell(label: str) -> str:
+def label_cell(label: str) -> str:
     """A class's name, as text that neither a spreadsheet nor a terminal acts on."""
-    return _formula_safe(_CONTROL.sub(lambda found: printable(found[0]), label), "'")
+    return formula_safe(_CONTROL.sub(lambda found: printable(found[0]), label), "'")
 
 
-def _formula_safe(name: str, prefix: str = "./") -> str:
+def formula_safe(name: str, prefix: str = "./") -> str:
     """Put a prefix before a name that a spreadsheet would run as a formula. With `./`, a path is still the same."""
     return prefix * (name[:1].isspace() or name.startswith(tuple("=+-@\uff1d\uff0b\uff0d\uff20"))) + name
 

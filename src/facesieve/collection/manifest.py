@@ -18,7 +18,7 @@ from pathlib import Path
 import numpy as np
 
 from facesieve.collection.crop_job import Crop
-from facesieve.collection.formats import _formula_safe, _label_cell
+from facesieve.collection.formats import formula_safe, label_cell
 from facesieve.collection.results import Result
 from facesieve.errors import OptionError, blaming
 from facesieve.files import FileKind, check_output, naming_os_errors, write_file
@@ -89,7 +89,7 @@ class Manifest:
             _path_cell(path.relative_to(self.path.parent).as_posix()),
             _path_cell(str(page.path)),
             page.frame,
-            _label_cell(face["label"]),
+            label_cell(face["label"]),
             face["confidence"],
             *face["box"],
             json.dumps(face["landmarks"] or []),
@@ -147,7 +147,7 @@ def _encode(rows: Iterable[Row], *, with_header: bool) -> bytes:
 
 def _path_cell(path: str) -> str:
     """The bytes of a name that are not UTF-8 are written as escapes."""
-    return _formula_safe(path).encode("utf-8", "backslashreplace").decode()
+    return formula_safe(path).encode("utf-8", "backslashreplace").decode()
 
 
 def _unescaped(path: str) -> str:
