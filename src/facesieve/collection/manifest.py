@@ -119,7 +119,7 @@ class Manifest:
         for number, cells in enumerate(lines, 1):
             if row := _as_row(cells):
                 rows[self.path.parent / _unescaped(row["crop"])] = row
-            elif any(cells) and tuple(cells) != _COLUMNS:
+            elif "".join(cells).strip() and tuple(cells) != _COLUMNS:
                 was_interrupted = number == len(lines) and not is_ended
                 if not was_interrupted and not self._overwrite:
                     raise OptionError(f"{self.path}, row {number}: it is not a crop's row; --overwrite drops it")
