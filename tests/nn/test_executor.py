@@ -51,12 +51,14 @@ def test_nothing_beyond_the_halo_changes_a_cell(rng):
 
 
 @pytest.mark.parametrize("length", [16, 64, 272])
-def test_the_input_is_sorted_and_toned(rng, length):
+@pytest.mark.parametrize("sorts", [False, True])
+def test_the_input_is_sorted_and_toned(rng, length, sorts):
     values = rng.permutation(np.arange(length + 32) % 256).reshape(-1, 4)
     pixels = values.astype(np.uint8)
-    to_input(pixels.ravel(), 16, 16 + length)
+    to_input(pixels.ravel(), 16, 16 + length, sorts)
     inner = values[4:-4]
-    inner[:, [2, 0]] = np.sort(inner[:, [2, 0]])
+    if sorts:
+        inner[:, [2, 0]] = np.sort(inner[:, [2, 0]])
     inner[:] = np.min([np.floor(slope * inner) + offset for slope, offset in TONE_LINES], axis=0)
     np.testing.assert_array_equal(pixels, values)
     assert pixels[4:-4].max() <= 127

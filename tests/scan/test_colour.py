@@ -89,7 +89,7 @@ def test_each_level_is_the_mean_of_four_pixels_of_the_last(rng):
 def test_the_dense_stage_reads_a_candidate_from_each_cell(rng):
     rgb = colour_texture(rng, 80, 96)
     toned = np.ascontiguousarray(rgb[..., CHANNEL_ORDER])
-    to_input(toned.ravel(), 0, toned.size)
+    to_input(toned.ravel(), 0, toned.size, True)
     expected = []
     for (_, stride), grid in zip(STAGE.network.grids, plain_outputs(STAGE.network.layers, toned[None]), strict=True):
         values, places = grid[0].reshape(-1, 16), np.indices(grid.shape[1:3]).reshape(2, -1).T[:, ::-1]

@@ -9,6 +9,7 @@ from PIL import Image
 
 torch = pytest.importorskip("torch", reason="it needs the network extra")
 
+import facesieve  # noqa: E402
 from facesieve.datasets.example import Example  # noqa: E402
 from facesieve.detections import Detections  # noqa: E402
 from facesieve.features.crops import crop_candidates  # noqa: E402
@@ -19,7 +20,7 @@ from facesieve.scan.pyramid import Pyramid, Window  # noqa: E402
 from facesieve.scan.stage import Candidates  # noqa: E402
 from facesieve.training.networks import loop  # noqa: E402
 from facesieve.training.networks.bank import PhotoBank  # noqa: E402
-from facesieve.training.networks.dense_task import DenseTask  # noqa: E402
+from facesieve.training.networks.dequantisation import design_of, load_hidden_layers  # noqa: E402
 from facesieve.training.networks.module import Conv, Module, pointwise  # noqa: E402
 from facesieve.training.networks.quantisation import quantise_network  # noqa: E402
 from facesieve.training.networks.shards import Photo, read_shard, write_shard  # noqa: E402
@@ -39,7 +40,7 @@ TINY = (
     pointwise("grid16", 16, is_output=True),
     pointwise("grid8", 16, source="fine", is_output=True),
 )
-TASK = DenseTask({"wider": 1}, {"wider": 1}, batch_size=2)
+TASK = replace(face_networks._DENSE_TASK, batch_size=2)
 
 
 @pytest.fixture(autouse=True)
@@ -59,7 +60,16 @@ def photos():
         boxes = np.float32(np.hstack([centres(example.boxes), sizes(example.boxes)]))
         one = np.ones(1, np.float32)
         made.append(
-            Photo(jpeg.getvalue(), "wider", boxes, example.ignored, 0 * one, np.float32(example.keypoints), one)
+            Photo(
+                jpeg.getvalue(),
+                "wider",
+                boxes,
+                example.ignored,
+                0 * one,
+                np.float32(example.keypoints),
+                one,
+                np.zeros(1, int),
+            )
         )
     return made
 
@@ -111,16 +121,30 @@ def test_a_frozen_network_gives_nearly_the_floats_outputs(rng):
         assert np.abs(ours - floats.permute(0, 2, 3, 1).numpy()).mean() < 0.03 * floats.std()
 
 
+@pytest.mark.parametrize("stage", [0, 1])
+def test_int8_layers_become_a_float_network_with_the_same_outputs(stage, photo):
+    layers, side = facesieve.load().stages[stage].network.layers, (64, 48)[stage]
+    pixels = np.asarray(Image.open(photo).convert("RGB").resize((side, 4 * side)))
+    images = pixels.reshape(4, side, side, 3)[..., [0, 1, 2, 1]] // 2
+    inputs = (torch.from_numpy(images).permute(0, 3, 1, 2).float() - MIDDLE) / SPREAD
+    module = Module(design_of(layers), 4)
+    load_hidden_layers(module, layers, inputs)
+    last = max(index for index, layer in enumerate(layers) if not layer.is_output and not layer.shortcut)
+    (*_, expected) = plain_outputs((*layers[:last], replace(layers[last], is_output=True)), images)
+    ours = module.maps(inputs)[layers[last].name].detach().permute(0, 2, 3, 1).numpy()
+    assert np.corrcoef(ours.ravel(), expected.clip(min=0).ravel())[0, 1] > 0.98
+
+
 def test_a_stopped_run_goes_on_to_the_same_weights(photos, tmp_path, monkeypatch):
     def trained(name):
         torch.manual_seed(0)
         loop.train(Module(TINY, 4), TASK, loop.Banks(photos), 12, 0, tmp_path / name)
         return (tmp_path / name).read_bytes()
 
-    def stop_in_round_2(stepper, progress):
-        if progress[0] > 0.3:
+    def stop_in_round_2(stepper, rates):
+        if (tmp_path / "stopped.checkpoint").exists():
             raise KeyboardInterrupt
-        return run(stepper, progress)
+        return run(stepper, rates)
 
     monkeypatch.setattr(loop, "_STEPS_PER_ROUND", 2)
     run, whole = loop._Stepper.run, trained("whole.safetensors")

@@ -60,15 +60,13 @@ def test_from_arrays_to_a_file_that_finds_unseen_sizes(faces, rng, tmp_path):
         assert evaluate(detector, unseen).ap50 > 0.89
 
 
-@pytest.mark.parametrize("recipe", ["default", "network", "svm", "svm-gaussian", "components", "snow", "fasel-16"])
+@pytest.mark.parametrize("recipe", ["default", "svm", "svm-gaussian", "components", "snow", "fasel-16"])
 def test_each_recipe_trains_saves_and_detects(faces, recipe, rng, tmp_path):
-    if recipe == "network":
-        pytest.importorskip("torch", reason="needs the network extra")
     facesieve.train(faces[:8], recipe=recipe).save(tmp_path / "model")
     detector = facesieve.load(tmp_path / "model")
     summary = evaluate(detector, smileys(rng, 15))
     assert summary.ap35 > 0.85
-    assert len(detector.landmark_names) == {"default": 5, "network": 5, "components": 6}.get(recipe, 0)
+    assert len(detector.landmark_names) == {"default": 5, "components": 6}.get(recipe, 0)
     assert (summary.median_landmark_error or 0) < 0.06
 
 

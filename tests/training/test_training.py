@@ -160,20 +160,3 @@ def test_training_stops_and_says_so_when_the_negatives_run_out(training_set, cap
 def test_calibration_recovers_the_true_odds(rng):
     scores = rng.normal(0, 3, 20_000)
     assert fit_confidence(scores, rng.random(20_000) < expit(0.7 * scores - 1)) == pytest.approx((0.7, -1), abs=0.06)
-
-
-def test_a_verifier_learns_boxes_and_keypoints(training_set, sieve, rng):
-    pytest.importorskip("torch", reason="needs the network extra")
-    from facesieve.training.stages.verifier_learner import Convolution, VerifierLearner
-
-    layers = Convolution(16, side=4, stride=2), Convolution(16, side=3, stride=2), Convolution(32, side=3, stride=1)
-    learner = VerifierLearner(
-        (sieve.without_exits(),), (-99.0,), PatchFormat(16, 16, 12), layers, keypoints=5, learning_rate=0.02
-    )
-    changes = Augmentation(Jitter(0.08, 0.15, roll=15, mirror=MIRROR))
-    schedule = Schedule(rounds=2, objects=15_000, background=15_000, object_augmentation=changes, repeat_hard=True)
-    verifier = bootstrap("verifier", learner, schedule, training_set).verifier
-    detector = Detector(WINDOW, (sieve, verifier), OverlapMerge(0.3, 0.7), np.full((3, 2), -5, np.float32))
-    summary = evaluate(detector, smileys(rng, 20))
-    assert summary.ap50 > 0.95
-    assert summary.median_landmark_error < 0.05

@@ -19,12 +19,6 @@ from facesieve.scan.pyramid import LARGEST_OBJECT, Levels, Pyramid, Window, rast
 from facesieve.scan.resample import Canvas, resample
 from facesieve.scan.stage import CLASS, POINTS, QUARTER, ROLL, SCORE, Candidates, Stage
 
-# Heights are in pixels of the network's input. The network is trained on objects up to about 190 pixels tall. While
-# the scaled image could hold an object taller than `_LARGEST_HEIGHT`, it is shrunk by `_SCALE_STEP` and searched again.
-_SCALE_STEP = 4
-_LARGEST_HEIGHT = 128
-_LEAST_HEIGHT_AT_LATER_SCALES = 22
-
 _HEIGHT_SLACK = 1.4  # A later stage may yet move a box into the range of sizes.
 _TIGHT_CROP_SIZES = 5  # An image is tiny if its longer side is at most this many times `min_size`.
 _TIGHT_CROP_SIDE = 64  # A tiny image is not shrunk below this.
@@ -49,18 +43,30 @@ class _Band(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Dense(Stage, kind="dense"):
-    """A first stage for colour. It resizes the image so that `min_size` becomes `smallest_heights[effort]` pixels."""
+    """A first stage for colour. It resizes the image so that `min_size` becomes `smallest_heights[effort]` pixels.
+
+    While the resized image could hold an object taller than `largest_height`, it is shrunk by `scale_step` and searched
+    again. All heights are in pixels of the network's input.
+    """
 
     network: GridNetwork
     smallest_heights: tuple[float, ...]  # For each effort. The time grows with its square.
     tight_crop_bonus: float = 0.0  # Added to the scores in a tiny image, which has little room for false ones.
     effort: int = 1
     turns: int = 1  # With 4, the image is also searched sideways and upside down.
+    largest_height: float = 128
+    scale_step: float = 4
+    height_range: tuple[float, float] = (22, 5000)  # Of the boxes that are kept. The first scale keeps smaller ones.
+    margin: int = 0  # Repeated edge pixels around the input, for objects that fill the image.
 
     def check(self) -> None:
         self.require_part("network", GridNetwork)
         self.require(self.network.input_channels == COLOUR_CHANNELS, "the network must take colour")
         self.require_numbers("smallest_heights", len(EFFORTS), 4, 64)
+        self.require_number("largest_height", 8, 1024)
+        self.require_number("scale_step", 1.2, 16)
+        self.require_numbers("height_range", 2, 0, 5000)
+        self.require_number("margin", 0, 64, whole=True)
         self.require_number("tight_crop_bonus", 0, 10)
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
         self.require(isinstance(self.turns, int) and self.turns in (1, 4), "turns must be 1 or 4")
@@ -97,10 +103,10 @@ class Dense(Stage, kind="dense"):
             return
         scale = self.smallest_heights[self.effort] / min_size
         scale = max(scale, _TIGHT_CROP_SIDE / max(pyramid.width, pyramid.height, min_size))
-        heights = min_size * scale / _HEIGHT_SLACK, max_size * scale * _HEIGHT_SLACK
+        least_height = min_size * scale / _HEIGHT_SLACK
         while True:
             width, height = pyramid.width * scale, pyramid.height * scale
-            margin = _SMALL_MARGIN if max(width, height) < _SMALL_SIDE else 0
+            margin = _SMALL_MARGIN if max(width, height) < _SMALL_SIDE else self.margin
             columns, rows = (_rounded_up(side + 2 * margin, SIZE_MULTIPLE) for side in (width, height))
             halo = self.network.halo
             band_rows = _rounded_up(max(_BAND_PIXELS / columns, 4 * halo), 64)
@@ -115,18 +121,18 @@ class Dense(Stage, kind="dense"):
                     rows=bottom - top,
                     first_y=float(start - margin) if start else -math.inf,
                     last_y=float(stop - margin) if stop < rows else math.inf,
-                    least_height=heights[0],
-                    most_height=heights[1],
+                    least_height=float(least_height),
+                    most_height=float(min(max_size * scale * _HEIGHT_SLACK, self.height_range[1])),
                 )
-            if largest * scale <= _LARGEST_HEIGHT:
+            if largest * scale <= self.largest_height:
                 return
-            scale, heights = scale / _SCALE_STEP, (float(_LEAST_HEIGHT_AT_LATER_SCALES), heights[1] / _SCALE_STEP)
+            scale, least_height = scale / self.scale_step, self.height_range[0]
 
     def _search(self, pyramid: Pyramid, band: _Band, threshold: float) -> Iterator[Floats]:
         """A table of candidates for each turn."""
         program, workers = self.network.program, pyramid.workers
         space = workspace(program, 1, band.rows, band.columns)
-        draw = functools.partial(_draw_input, pyramid.levels, band, space.activations)
+        draw = functools.partial(_draw_input, pyramid.levels, band, self.network.sorts_red_and_blue, space.activations)
         workers.divide(draw, band.rows, _PIXELS_PER_TASK // band.columns + 1)
         upright = _input_of(space).copy() if self.turns > 1 else None
         for turn in range(self.turns):
@@ -154,14 +160,14 @@ def _input_of(space: Workspace) -> Array:
 
 
 @kernel
-def _draw_input(levels: Levels, band: _Band, pixels: Array, start: int, stop: int) -> None:
+def _draw_input(levels: Levels, band: _Band, sorts_red_and_blue: bool, pixels: Array, start: int, stop: int) -> None:
     level = 0
     while level + 1 < len(levels.scales) and levels.scales[level + 1] >= band.scale:
         level += 1
     step, stride = levels.scales[level] / band.scale, band.columns * COLOUR_CHANNELS
     canvas = Canvas(pixels, min(start, 0), stride, band.columns)
     resample(raster_of(levels, level), band.left * step, band.top * step, step, canvas, start, stop)
-    to_input(pixels, start * stride, stop * stride)
+    to_input(pixels, start * stride, stop * stride, sorts_red_and_blue)
 
 
 @kernel

@@ -7,6 +7,7 @@ import numpy as np
 from facesieve.arrays import Floats, Ints
 from facesieve.classifiers import outputs as output
 from facesieve.features.crops import crop_candidates
+from facesieve.geometry import centres, from_centres, sizes
 from facesieve.kernels.compiler import kernel
 from facesieve.nn.executor import Workspace, forward, workspace
 from facesieve.nn.graph import Program
@@ -97,13 +98,16 @@ class Verifier(Refiner, kind="verifier"):
     score_ranges: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
     effort: int = 1
     classes: int = 1
+    squares_boxes: bool = False  # A candidate first becomes the square around it, so that any shape fits the crop.
 
     def check(self) -> None:
         super().check()
         self.require_part("network", Network)
         self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
+        self.require(isinstance(self.squares_boxes, bool), "squares_boxes must be true or false")
         self.require(self.output_count <= self.network.outputs, "the network has too few outputs")
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
+        self.require(not (self.squares_boxes and self.score_ranges), "squares_boxes needs every candidate rescored")
         ranges = np.array(self.score_ranges, float).shape
         self.require(ranges in ((0,), (len(EFFORTS), 2)), "score_ranges must hold two scores for each effort")
 
@@ -118,6 +122,8 @@ class Verifier(Refiner, kind="verifier"):
         return f"{self.network.width}x{self.network.height} network of {self.network.weight_count:,} weights"
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
+        if self.squares_boxes:
+            candidates = _squared(candidates)
         if not self.score_ranges:
             return super()._refine(pyramid, candidates, threshold)
         lowest, highest = self.score_ranges[self.effort]
@@ -132,11 +138,17 @@ class Verifier(Refiner, kind="verifier"):
 
         def verify(start: int, stop: int) -> None:
             space = workspace(network.program, min(stop - start, _BATCH), network.height, network.width)
-            box_height = float(self.box_height)
-            _run_network(pyramid.levels, table[start:stop], box_height, network.program, space, outputs[start:stop])
+            cropping = float(self.box_height), network.sorts_red_and_blue
+            _run_network(pyramid.levels, table[start:stop], *cropping, network.program, space, outputs[start:stop])
 
         pyramid.workers.divide(verify, len(table), _PIXELS_PER_TASK // (network.width * network.height))
         return outputs
+
+
+def _squared(candidates: Candidates) -> Candidates:
+    squares = Candidates(candidates.table.copy())
+    squares.boxes[:] = from_centres(centres(candidates.boxes), sizes(candidates.boxes).max(1, keepdims=True))
+    return squares
 
 
 def likeliest_class(log_odds: Floats, logits: Floats) -> tuple[Ints, Floats]:
@@ -204,7 +216,13 @@ def _bounded(change: float) -> float:
 
 @kernel
 def _run_network(
-    levels: Levels, table: Floats, box_height: float, program: Program, space: Workspace, outputs: Floats
+    levels: Levels,
+    table: Floats,
+    box_height: float,
+    sorts_red_and_blue: bool,
+    program: Program,
+    space: Workspace,
+    outputs: Floats,
 ) -> None:
     crop = space.maps[0]
     for start in range(0, len(table), _BATCH):
@@ -212,7 +230,7 @@ def _run_network(
         crop_candidates(levels, batch, crop.columns, crop.rows, box_height, space.activations)
         for first in range(0, len(batch) * crop.image_size, crop.image_size):
             if crop.channels > 1:
-                to_input(space.activations, first, first + crop.image_size)
+                to_input(space.activations, first, first + crop.image_size, sorts_red_and_blue)
             normalise(space.activations, first, crop.image_size)
         forward(program, space, len(batch))
         for i in range(len(batch)):

@@ -27,17 +27,19 @@ TONE_LINES = (2, 0), (0.5, 32), (0.25, 64)
 
 
 @kernel
-def to_input(pixels: Bytes, start: int, stop: int) -> None:
+def to_input(pixels: Bytes, start: int, stop: int, sorts_red_and_blue: bool) -> None:
     """Turn colour pixels into a network's input, in place. The range must be a multiple of 16 bytes long.
 
-    1. Red and blue are sorted, the larger first. Skin is redder than it is blue, so a face stays as it is, and an
-       array that is BGR by mistake gives the same result.
+    1. Red and blue may be sorted, the larger first. Skin is redder than it is blue, so a face stays as it is, and
+       an array that is BGR by mistake gives the same result.
     2. 0..255 is mapped to 0..127, roughly by a square root, so that a dark face keeps its detail.
     """
     for at in range(start, stop - LANES + 1, LANES):
-        store(pixels, at, _toned(_sorted(load(pixels, at, LANES))))
+        many = load(pixels, at, LANES)
+        store(pixels, at, _toned(_sorted(many) if sorts_red_and_blue else many))
     for at in range(stop - (stop - start) % LANES, stop, 16):
-        store(pixels, at, _toned(_sorted(load(pixels, at, 16))))
+        few = load(pixels, at, 16)
+        store(pixels, at, _toned(_sorted(few) if sorts_red_and_blue else few))
 
 
 @inlined

@@ -15,6 +15,7 @@ SIZE_MULTIPLE = 8
 
 class _Layered(Part):
     layers: tuple[Layer, ...]
+    sorts_red_and_blue: bool  # See `to_input`.
 
     @property
     def input_channels(self) -> int:
@@ -31,6 +32,7 @@ class _Layered(Part):
     def check(self) -> None:
         self.require_parts("layers", Layer)
         self.require(self.input_channels in (1, COLOUR_CHANNELS), "the input must be gray or colour")
+        self.require(isinstance(self.sorts_red_and_blue, bool), "sorts_red_and_blue must be true or false")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,7 @@ class Network(_Layered, kind="network"):
     width: int
     height: int
     layers: tuple[Layer, ...]
+    sorts_red_and_blue: bool = True
 
     def check(self) -> None:
         super().check()
@@ -61,6 +64,7 @@ class GridNetwork(_Layered, kind="grid-network"):
     """Layers that give grids of vectors: one for each square cell of the image, at each output's stride."""
 
     layers: tuple[Layer, ...]
+    sorts_red_and_blue: bool = True
 
     def check(self) -> None:
         super().check()

@@ -5,7 +5,7 @@ the recipe learn from them too.
 """
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from typing import Any
@@ -29,7 +29,14 @@ from facesieve.training.task import Recipe, Task
 
 log = logging.getLogger("facesieve.training")
 
-RECIPES: dict[str, Recipe] = {**custom.RECIPES}
+
+def _network(task: Task) -> Generator[Detector, None, None]:
+    from facesieve.training.recipes.fine_tuning import fine_tune  # Only this recipe imports PyTorch.
+
+    return fine_tune(task)
+
+
+RECIPES: dict[str, Recipe] = {**custom.RECIPES, "network": _network}
 
 _MIN_IOU = 0.5
 _MAX_DECODED_PIXELS = 150_000_000  # A data set with no more pixels than this is decoded once and kept in memory.

@@ -4,13 +4,14 @@ Background gets the same changes as objects, so that no change becomes a sign of
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple, Self
 
 import torch
 
 from facesieve.nn.inputs import TONE_LINES
-from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor, chance, fused, normal, uniform
-from facesieve.training.networks.views import pixel_places
+from facesieve.training.networks.device import DEVICE, FAST_FLOAT, ON_GPU, Tensor, chance, fused, normal, uniform
+from facesieve.training.networks.views import Views, pixel_places
 
 
 class Subjects(NamedTuple):
@@ -19,8 +20,27 @@ class Subjects(NamedTuple):
     boxes: Tensor  # (n, 4) centre and size in the view
     rolls: Tensor  # (n,)
 
+    @classmethod
+    def in_views(cls, views: Views, boxes: Tensor, rolls: Tensor) -> Self:
+        """From a box and a roll in each view's photo."""
+        return cls(views.boxes_in_view(boxes[:, None])[:, 0], views.rolls_in_view(rolls[:, None])[:, 0])
 
-def augment(rgb: Tensor, outside: Tensor, subjects: Subjects) -> Tensor:
+
+@dataclass(frozen=True, kw_only=True)
+class Augmentation:
+    """The fraction of the views that gets each change. All get small changes of exposure and white balance."""
+
+    occluded: float
+    shaded: float
+    backlit: float = 0.0
+    mounted: float = 0.0  # On a plain page, where a view passes the photo's border.
+    gray: float = 0.0
+    dark: float = 0.0
+    colour_cast: float = 0.0
+    sorts_red_and_blue: bool = False  # See `nn.inputs.to_input`.
+
+
+def augment(rgb: Tensor, outside: Tensor, subjects: Subjects, shares: Augmentation) -> Tensor:
     """The network's input, (n, 4, side, side) from 0 to 127, for what `render` gave."""
     n = len(rgb)
 
@@ -37,28 +57,33 @@ def augment(rgb: Tensor, outside: Tensor, subjects: Subjects) -> Tensor:
     patch_colour = draw(0, 1) ** 2 * sometimes(0.5, draw(0.4, 1, 3), 1.0)
     head = torch.cat([draw(-0.05, 0.05), draw(-0.12, 0.05), draw(0.42, 0.75), draw(0.58, 0.95)], 1)
     page = sometimes(0.5, draw(0, 1, 3), (draw(0, 2.5).floor() / 2).expand(n, 3, 1, 1))
-    rgb = _for_some(0.12, _occlude, rgb, frame, torch.where(is_mask, mask, patch), patch_colour)
-    rgb = _for_some(0.15, _shade, rgb, frame, draw(0, 2 * torch.pi), draw(-0.15, 0.15), draw(4, 60), draw(0.15, 0.6))
-    rgb = _for_some(0.05, _backlight, rgb, frame, head, draw(0.15, 0.6), draw(0.85, 1), draw(0.5, 1.4).clamp(max=1))
-    rgb = _for_some(0.35, _mount, rgb, outside, page)
+    shadow = draw(0, 2 * torch.pi), draw(-0.15, 0.15), draw(4, 60), draw(0.15, 0.6)
+    backlight = draw(0.15, 0.6), draw(0.85, 1), draw(0.5, 1.4).clamp(max=1)
+    rgb = _for_some(shares.occluded, _occlude, rgb, frame, torch.where(is_mask, mask, patch), patch_colour)
+    rgb = _for_some(shares.shaded, _shade, rgb, frame, *shadow)
+    rgb = _for_some(shares.backlit, _backlight, rgb, frame, head, *backlight)
+    rgb = _for_some(shares.mounted, _mount, rgb, outside, page)
 
     # Saturation and white balance are one 3x3 matrix.
     identity = torch.eye(3, device=DEVICE)
-    saturation = (sometimes(0.6, draw(0.4, 1.5), 1.0) * ~chance(0.15, n, 1, 1, 1))[:, 0]
+    saturation = (sometimes(0.6, draw(0.4, 1.5), 1.0) * ~chance(shares.gray, n, 1, 1, 1))[:, 0]
     to_gray = 0.299 * identity[0] + 0.587 * identity[1] + 0.114 * identity[2]
-    tint = sometimes(0.4, draw(0.8, 1.2, 3), sometimes(0.05, draw(0.3, 1.2, 3), 1.0))[..., 0]
+    tint = sometimes(0.4, draw(0.8, 1.2, 3), sometimes(shares.colour_cast, draw(0.3, 1.2, 3), 1.0))[..., 0]
     mixing = (to_gray + (identity - to_gray) * saturation) * torch.where(saturation > 0, tint, tint**0.2)
     gamma = sometimes(0.5, draw(-0.45, 0.55).exp(), 1.0)
-    darkness = sometimes(0.07, draw(-2.8, -0.9).exp(), 1.0)
+    darkness = sometimes(shares.dark, draw(-2.8, -0.9).exp(), 1.0)
     gain, haze = sometimes(0.4, draw(0.5, 1.35), 1.0), sometimes(0.25, draw(-0.05, 0.2), 0.0)
     noise = sometimes(0.25, draw(0, 0.03), 0.0) * darkness.sqrt()
-    return _expose(rgb, mixing, gamma, gain * darkness, haze * darkness, noise, normal(1, n, 1, *rgb.shape[2:]))
+    grain = noise * normal(1, n, 1, *rgb.shape[2:])
+    return _expose(rgb, mixing, gamma, gain * darkness, haze * darkness, grain, shares.sorts_red_and_blue)
 
 
 def _for_some(share: float, change: Callable[..., Tensor], rgb: Tensor, *settings: Tensor) -> Tensor:
     """Apply `change` to a random share of the views, and spend no time on the rest."""
     count = share * len(rgb)
     count = round(count) if ON_GPU else int(count + uniform(0, 1))  # A CUDA graph needs a fixed count.
+    if not count:
+        return rgb
     chosen = uniform(0, 1, len(rgb)).argsort()[:count]
     return rgb.index_copy_(0, chosen, change(rgb[chosen], *(setting[chosen] for setting in settings)))
 
@@ -100,13 +125,15 @@ def _mount(rgb: Tensor, outside: Tensor, page: Tensor) -> Tensor:
 
 @fused
 def _expose(
-    rgb: Tensor, mixing: Tensor, gamma: Tensor, gain: Tensor, haze: Tensor, noise: Tensor, grain: Tensor
+    rgb: Tensor, mixing: Tensor, gamma: Tensor, gain: Tensor, haze: Tensor, grain: Tensor, sorts_red_and_blue: bool
 ) -> Tensor:
     red, green, blue = (sum(mixing[:, row, k, None, None] * rgb[:, k] for k in range(3)) for row in range(3))
-    mixed = torch.stack([torch.maximum(red, blue), green, torch.minimum(red, blue), green], 1)  # As in `to_input`.
-    exposed = (mixed.clamp(1e-3, 1).log() * gamma).exp() * gain + haze + noise * grain
+    if sorts_red_and_blue:
+        red, blue = torch.maximum(red, blue), torch.minimum(red, blue)
+    mixed = torch.stack([red, green, blue, green], 1)
+    exposed = (mixed.clamp(1e-3, 1).log() * gamma).exp() * gain + haze + grain
     values = (255 * exposed.clamp(0, 1)).round()
     toned = values * TONE_LINES[0][0] + TONE_LINES[0][1]
     for slope, offset in TONE_LINES[1:]:
         toned = toned.minimum((values * slope).floor() + offset)
-    return toned.bfloat16().contiguous(memory_format=torch.channels_last)
+    return toned.to(FAST_FLOAT).contiguous(memory_format=torch.channels_last)

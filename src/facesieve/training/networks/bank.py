@@ -15,8 +15,8 @@ from facesieve.kernels.workers import available_cores
 from facesieve.training.networks.device import DEVICE, Tensor
 from facesieve.training.networks.shards import Photo
 
-LEVELS = 4
-"""Each photo is held at full size and at a half, a quarter and an eighth of it."""
+LEVELS = 6
+"""Each photo is held at full size and at a half of it, a quarter, and so on."""
 
 BYTES_PER_PIXEL = 4 * 4 / 3
 
@@ -32,6 +32,7 @@ class Objects(NamedTuple):
     rolls: Tensor
     keypoints: Tensor
     keypoint_weights: Tensor
+    classes: Tensor
 
     def take(self, indices: Tensor) -> Self:
         return type(self)(*(field[indices] for field in self))
@@ -67,6 +68,7 @@ class PhotoBank:
         self.object_counts = _tensor(np.array([len(indices) for indices in kept]))
         self.object_starts = self.object_counts.cumsum(0) - self.object_counts
         self.photo_of_object = torch.repeat_interleave(self.object_counts)
+        self.exhaustive = _tensor(np.array([photo.exhaustive for photo in photos]))
         self._sources = np.array([photo.source for photo in photos])
 
     def objects_of(self, photos: Tensor) -> tuple[Tensor, Tensor]:

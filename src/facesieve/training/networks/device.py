@@ -4,6 +4,8 @@ import functools
 from collections.abc import Callable
 from typing import Any, TypeAlias, TypeVar
 
+import llvmlite.binding
+
 from facesieve.errors import needing_extra
 
 with needing_extra("network"):
@@ -14,6 +16,10 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 ON_GPU = DEVICE.type == "cuda"
+
+_HAS_BFLOAT16 = ON_GPU or llvmlite.binding.get_host_cpu_features().get("avx512bf16", False)
+FAST_FLOAT = torch.bfloat16 if _HAS_BFLOAT16 else torch.float32
+"""Without instructions for it, bfloat16 is many times slower than float32."""
 
 
 def fused(function: Function) -> Function:
@@ -40,7 +46,7 @@ def replayable(step: Callable[[], None]) -> Callable[[], None]:
     return graph.replay
 
 
-half_precision = functools.partial(torch.autocast, DEVICE.type, torch.bfloat16, cache_enabled=False)
+half_precision = functools.partial(torch.autocast, DEVICE.type, torch.bfloat16, _HAS_BFLOAT16, cache_enabled=False)
 
 
 def uniform(low: float, high: float, *shape: int) -> Tensor:

@@ -5,6 +5,7 @@ import gc
 import io
 import math
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
@@ -12,8 +13,9 @@ import numpy as np
 import safetensors.torch
 import torch
 
+from facesieve.arrays import Array
 from facesieve.files import write_file
-from facesieve.progress import steps
+from facesieve.progress import Advance, steps
 from facesieve.training.networks.bank import BYTES_PER_PIXEL, PhotoBank, size_of
 from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor, fused, half_precision, replayable
 from facesieve.training.networks.module import Module
@@ -21,7 +23,7 @@ from facesieve.training.networks.optimiser import Optimiser
 from facesieve.training.networks.shards import Photo
 
 _PEAK_RATE = 0.003
-_WARM_UP = 0.01  # The share of the steps over which the rate rises. It then falls straight to zero.
+_WARM_UP = 0.01  # The share of the steps over which the rate rises.
 _STEPS_PER_ROUND = 10_000 if ON_GPU else 3_000
 _CPU_BANK_BYTES = 5e9
 
@@ -37,6 +39,20 @@ class Task(Protocol):
 
     def losses(self, outputs: list[Tensor], targets: tuple[Tensor, ...]) -> Tensor:
         """A vector, whose sum is minimised."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Schedule:
+    samples: int
+    rounds: int
+    peak_rate: float
+    seed: int
+
+    def rates(self, batch_size: int) -> list[Array]:
+        """For each round, the learning rate of each step. It rises quickly, and then falls straight to zero."""
+        step_count = max(math.ceil(self.samples / batch_size), self.rounds)
+        done = (np.arange(step_count) + 0.5) / step_count
+        return np.array_split(self.peak_rate * np.minimum(done / _WARM_UP, 1 - done), self.rounds)
 
 
 class Banks:
@@ -70,33 +86,38 @@ def train(module: Module, task: Task, banks: Banks, samples: int, seed: int, fil
         return
     checkpoint = file.with_suffix(".checkpoint")
     if samples:
-        _run_rounds(module, task, banks, math.ceil(samples / task.batch_size), seed, checkpoint)
+        rounds = math.ceil(samples / task.batch_size / _STEPS_PER_ROUND)
+        with steps(f"Training {file.stem}", rounds) as advance:
+            schedule = Schedule(samples=samples, rounds=rounds, peak_rate=_PEAK_RATE, seed=seed)
+            run_rounds(module, task, banks, schedule, lambda text: advance(f"{file.stem}, {text}"), checkpoint)
     weights = {name: tensor.contiguous() for name, tensor in module.state_dict().items()}
     write_file(file, safetensors.torch.save(weights))
     checkpoint.unlink(missing_ok=True)
 
 
-def _run_rounds(module: Module, task: Task, banks: Banks, step_count: int, seed: int, checkpoint: Path) -> None:
-    optimiser, first_round, name = Optimiser(module), 0, checkpoint.stem
-    if checkpoint.exists():
+def run_rounds(
+    module: Module, task: Task, banks: Banks, schedule: Schedule, advance: Advance, checkpoint: Path | None = None
+) -> None:
+    """Train the module in place, and call `advance` after each round."""
+    optimiser, first_round = Optimiser(module), 0
+    if checkpoint and checkpoint.exists():
         saved = torch.load(checkpoint, map_location=DEVICE)
         module.load_state_dict(saved["weights"])
         optimiser.restore(saved["optimiser"])
         first_round = saved["rounds"]
-    rounds = np.array_split((np.arange(step_count) + 0.5) / step_count, math.ceil(step_count / _STEPS_PER_ROUND))
     stepper = None
-    with steps(f"Training {name}", len(rounds) - first_round) as advance:
-        for number in range(first_round, len(rounds)):
-            torch.manual_seed(round_seed := seed * 1_000_000 + number)
-            if stepper is None or not banks.is_whole:
-                stepper = None
-                gc.collect()  # A stepper refers to itself, and its bank must go before the next is decoded.
-                stepper = _Stepper(module, task, optimiser, banks.draw(round_seed))
-            losses = stepper.run(rounds[number])
+    for number, rates in list(enumerate(schedule.rates(task.batch_size)))[first_round:]:
+        torch.manual_seed(round_seed := schedule.seed * 1_000_000 + number)
+        if stepper is None or not banks.is_whole:
+            stepper = None
+            gc.collect()  # A stepper refers to itself, and its bank must go before the next is decoded.
+            stepper = _Stepper(module, task, optimiser, banks.draw(round_seed))
+        losses = stepper.run(rates)
+        if checkpoint:
             saved = {"weights": module.state_dict(), "optimiser": optimiser.state(), "rounds": number + 1}
             torch.save(saved, content := io.BytesIO())
             write_file(checkpoint, content.getvalue())
-            advance(f"{name}, round {number + 1} of {len(rounds)}: losses {np.round(losses, 4).tolist()}")
+        advance(f"round {number + 1} of {schedule.rounds}: losses {np.round(losses, 4).tolist()}")
 
 
 class _Stepper:
@@ -119,14 +140,11 @@ class _Stepper:
 
         self._step = replayable(step)
 
-    def run(self, progress: Iterable[float]) -> list[float]:
-        """Take one step for each value in `progress`, and return the mean losses.
-
-        Each value is the fraction of the whole training that is done, and sets that step's learning rate.
-        """
+    def run(self, rates: Iterable[float]) -> list[float]:
+        """Take one step at each learning rate, and return the mean losses."""
         total, count = torch.zeros((), device=DEVICE), 0
-        for done in progress:
-            self._optimiser.rate.fill_(_PEAK_RATE * min(done / _WARM_UP, 1 - done))
+        for rate in rates:
+            self._optimiser.rate.fill_(rate)
             self._step()
             total, count = total + self._losses, count + 1
         return (total / count).tolist()

@@ -1,5 +1,6 @@
 """Hard-example mining: collecting the dense network's true and false positives, to train a verifier on."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import torch
@@ -13,12 +14,16 @@ from facesieve.training.networks.module import Module
 BACKGROUND = -1
 """The value in `Mined.objects` for a false positive, which matches no object."""
 
-LEAST_HEIGHT = 13
-"""In photo pixels. A smaller candidate has too little detail for a verifier."""
-
-_LEAST_SCORE = -2.6
 _CELLS_PER_VIEW = 128
 _WRONG_PER_VIEW, _RIGHT_PER_VIEW = 5, 2
+
+
+@dataclass(frozen=True, kw_only=True)
+class MiningRules:
+    least_score: float
+    least_height: float  # In photo pixels. A smaller candidate has too little detail for a verifier.
+    wrong_iou: float  # A candidate that overlaps every object less than this is a false positive.
+    right_iou: float
 
 
 class Mined(NamedTuple):
@@ -30,7 +35,7 @@ class Mined(NamedTuple):
 
 
 @torch.no_grad()
-def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int) -> Mined:
+def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int, rules: MiningRules) -> Mined:
     """The highest-scoring false positives, and a few random true positives, in each of `view_count` random views."""
     next_scenes = task.scenes(bank)
     latest: list[Tensor] = []  # A replayed CUDA graph writes its results to the same tensors each time.
@@ -43,12 +48,16 @@ def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int) -> Mi
         scores, cells = scores.topk(_CELLS_PER_VIEW, 1)
         boxes, directions = pick(boxes, cells), pick(directions, cells)
         overlaps, nearest = iou(boxes[:, :, None], scenes.boxes[:, None]).max(2)
+        is_inside = (
+            (boxes[:, :, None, :2] - scenes.boxes[:, None, :, :2]).abs() < scenes.boxes[:, None, :, 2:] / 2
+        ).all(3)
+        is_known = bank.exhaustive[scenes.views.photos, None] & ~(is_inside & scenes.ignored[:, None]).any(2)
         boxes = scenes.views.boxes_in_photo(boxes)
         borders = scenes.views.borders[:, None]
         is_shown = ((boxes[..., :2] > borders[..., :2]) & (boxes[..., :2] < borders[..., 2:])).all(-1)
-        usable = is_shown & (scores > _LEAST_SCORE) & (boxes[..., 3] >= LEAST_HEIGHT)
-        is_wrong = usable & (overlaps < 0.2)
-        is_right = usable & (overlaps > 0.4) & pick(scenes.wanted, nearest) & (scores > scores[:, :1] - 3)
+        usable = is_shown & (scores > rules.least_score) & (boxes[..., 3] >= rules.least_height)
+        is_wrong = usable & (overlaps < rules.wrong_iou) & is_known
+        is_right = usable & (overlaps > rules.right_iou) & pick(scenes.wanted, nearest) & (scores > scores[:, :1] - 3)
         wrong = torch.where(is_wrong, scores, -torch.inf).topk(_WRONG_PER_VIEW, 1)
         right = torch.where(is_right, uniform(0, 1, *scores.shape), -torch.inf).topk(_RIGHT_PER_VIEW, 1)
         fields = (

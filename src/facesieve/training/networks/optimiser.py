@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor
+from facesieve.training.networks.device import DEVICE, FAST_FLOAT, ON_GPU, Tensor
 from facesieve.training.networks.module import Module
 
 _MOMENTUM = 0.95
@@ -48,7 +48,7 @@ class Optimiser:
 
 def _orthogonalised(matrix: Tensor) -> Tensor:
     a, b, c = _NEWTON_SCHULZ
-    x = (matrix / matrix.norm().clamp(min=1e-12)).bfloat16()
+    x = (matrix / matrix.norm().clamp(min=1e-12)).to(FAST_FLOAT)
     for _ in range(5):
         gram = x @ x.T
         x = torch.addmm(x, torch.addmm(gram, gram, gram, beta=b, alpha=c), x, beta=a)

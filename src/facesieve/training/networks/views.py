@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 
 from facesieve.training.networks.bank import LEVELS, PhotoBank
-from facesieve.training.networks.device import DEVICE, Tensor, fused, uniform
+from facesieve.training.networks.device import DEVICE, Tensor, chance, fused, uniform
 
 
 class Views(NamedTuple):
@@ -54,9 +54,9 @@ def pixel_places(side: int) -> tuple[Tensor, Tensor]:
     return places[None, None, :], places[None, :, None]
 
 
-def random_steps(step: Tensor, stretch: float) -> Tensor:
-    """(n, 2) steps about `step`: a little wider or narrower, and half of them mirrored."""
-    across = step * uniform(-stretch, stretch, len(step)).exp() * torch.where(uniform(0, 1, len(step)) < 0.5, -1, 1)
+def random_steps(step: Tensor, stretch: float, *, mirror: bool) -> Tensor:
+    """(n, 2) steps about `step`: a little wider or narrower, and with `mirror`, half of them mirrored."""
+    across = step * uniform(-stretch, stretch, len(step)).exp() * torch.where(chance(0.5 * mirror, len(step)), -1, 1)
     return torch.stack([across, step], 1)
 
 
@@ -79,12 +79,12 @@ def render(bank: PhotoBank, views: Views, side: int) -> tuple[Tensor, Tensor]:
     levels = levels.clamp(max=LEVELS - 1)
     starts, sizes = bank.level_starts[views.photos, levels], bank.level_sizes[views.photos, levels]
     above, below, across, down, outside = _taps(views, levels, starts, sizes, side)
-    corners = (
+    a, b, c, d = (
         bank.pixels[column:].index_select(0, row.flatten()).view(row.shape)  # Three times as fast as plain indexing.
         for row in (above, below)
         for column in (0, 1)
     )
-    return _blend(*corners, across, down), outside[:, None]
+    return _blend(a, b, c, d, across, down), outside[:, None]
 
 
 @fused

@@ -204,36 +204,6 @@ def _train_template(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Sta
     return replace(template, previous_score_weight=0.2), replace(template, previous_score_weight=0.25)
 
 
-def _train_network(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stage, ...]:
-    from facesieve.training.stages.verifier_learner import Convolution, VerifierLearner
-
-    window, count = job.plan.window, job.scaled(per_object=200, minimum=10_000, maximum=100_000)
-    box_height = 32 * window.box_height / max(window.width, window.height)
-    learner = VerifierLearner(
-        earlier_stages=(sieve,),
-        thresholds=(sieve_threshold,),
-        patch_format=PatchFormat(width=32, height=32, box_height=box_height, aspect=window.aspect),
-        layers=(
-            Convolution(channels=16, side=4, stride=2),
-            Convolution(channels=32, side=3, stride=2),
-            Convolution(channels=48, side=3, stride=1),
-            Convolution(channels=64, side=3, stride=1),
-            Convolution(channels=64, side=3, stride=1),
-        ),
-        keypoints=job.training_set.objects.keypoints.shape[1],
-        merge_first=_FIRST_MERGE,
-        learning_rate=0.01,
-    )
-    schedule = replace(
-        job.schedule(objects=count, background=count, jitter=job.jitter(shift=0.06, scale=0.12)),
-        background_augmentation=Augmentation(job.jitter(shift=0.03, scale=0.06), _DEGRADATION),
-        repeat_hard=True,
-    )
-    verifier = bootstrap("network", learner, schedule, job.training_set).verifier
-    assert verifier
-    return (verifier,)
-
-
 def _train_svm(job: Job, sieve: Sieve, sieve_threshold: float, *, kernel: Kernel, C: float) -> tuple[Stage, ...]:
     window, count = job.plan.window, job.scaled(per_object=50, minimum=1500, maximum=6000)
     learner = WindowLearner(
@@ -312,7 +282,6 @@ RECIPES = {
     "default": PerClassRecipe(
         train=_train_template, rounds=3, thresholds=(-0.7, -3.0), log_odds_per_score=3, even_score=0.6
     ),
-    "network": PerClassRecipe(train=_train_network, rounds=4, thresholds=(-8.0,), log_odds_per_score=1),
     "svm": _svm_recipe("quadratic", C=0.01),
     "svm-linear": _svm_recipe("linear", C=0.1),
     "svm-cubic": _svm_recipe("cubic", C=0.001),

@@ -10,15 +10,17 @@ import torch
 from facesieve.datasets.faces import MIRROR
 from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.nn.layers import Layer
+from facesieve.training.networks.augmentation import Augmentation
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.dense_task import DenseTask
 from facesieve.training.networks.device import ON_GPU
 from facesieve.training.networks.loop import Banks, Task, load_weights, train
-from facesieve.training.networks.mining import Mined, mine
+from facesieve.training.networks.mining import Mined, MiningRules, mine
 from facesieve.training.networks.module import Conv, Module, pointwise
 from facesieve.training.networks.quantisation import quantise_network
 from facesieve.training.networks.shards import Photo
 from facesieve.training.networks.verifier_task import VerifierTask
+from facesieve.training.recipes.face_views import face_views
 
 
 def _level(name: str, channels: int, residual_layers: int) -> list[Conv]:
@@ -53,10 +55,18 @@ VERIFIER = (
     pointwise("outputs", 16, is_output=True),
 )
 
-_DENSE_TASK = DenseTask(
-    object_shares={"wider": 0.68, "everyday": 0.12, "masks": 0.07, "news": 0.04, "fairface": 0.08, "portraits": 0.01},
-    background_shares={"wider": 0.25, "everyday": 0.62, "scenery": 0.08, "news": 0.05},
+_AUGMENTATION = Augmentation(
+    occluded=0.12,
+    shaded=0.15,
+    backlit=0.05,
+    mounted=0.35,
+    gray=0.15,
+    dark=0.07,
+    colour_cast=0.05,
+    sorts_red_and_blue=True,
 )
+_DENSE_TASK = DenseTask(side=256, heights=(7.5, 190), views=face_views, augmentation=_AUGMENTATION)
+_MINING = MiningRules(least_score=-2.6, least_height=13, wrong_iou=0.2, right_iou=0.4)
 # Portraits have the only published landmarks.
 _VERIFIER_SHARES = {"portraits": 0.33, "wider": 0.3, "fairface": 0.11, "masks": 0.09, "everyday": 0.1, "news": 0.07}
 
@@ -79,15 +89,19 @@ def lessons(seed: int) -> list[Lesson]:
     DenseTask.prepare(dense)
 
     def candidates(bank: PhotoBank) -> Mined:
-        return mine(dense, _DENSE_TASK, bank, math.ceil(_MINED_VIEWS_PER_PHOTO * len(bank.sizes)))
+        return mine(dense, _DENSE_TASK, bank, math.ceil(_MINED_VIEWS_PER_PHOTO * len(bank.sizes)), _MINING)
 
     verifier_task = VerifierTask(
         side=CROP_SIDE,
         box_height=CROP_BOX_HEIGHT,
         jitter=0.055,
+        keypoints=len(MIRROR),
         mirror=MIRROR,
         object_shares=_VERIFIER_SHARES,
+        least_height=_MINING.least_height,
         candidates=candidates,
+        augmentation=_AUGMENTATION,
+        corrects_roll=True,
     )
     return [
         Lesson("dense", dense, _DENSE_TASK, samples=656_000, range_samples=512),

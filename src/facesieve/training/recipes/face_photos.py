@@ -146,7 +146,8 @@ def _prepare(teacher: Callable[[Bytes], Detections], source: str, example: Examp
     boxes, ignored, landmarks, weights = _label(example, teacher(np.asarray(picture)), source in ("wider", "portraits"))
     rolls = _rolls(landmarks)
     upright = np.hstack([centres(boxes), _upright_sizes(sizes(boxes), np.nan_to_num(rolls))]).astype(np.float32)
-    return Photo(jpeg.getvalue(), source, upright, ignored, rolls, np.nan_to_num(landmarks), weights)
+    classes = np.zeros(len(boxes), np.int64)
+    return Photo(jpeg.getvalue(), source, upright, ignored, rolls, np.nan_to_num(landmarks), weights, classes)
 
 
 def _stored_scale(source: str, example: Example, picture: Image.Image) -> float:
