@@ -98,7 +98,7 @@ def white_level(array: Array) -> int:
     # Filtered floats can overshoot their range a little. That must not select the next range.
     tolerance = 1.5 if array.dtype.kind == "f" else 1
     ranges = [1] * (array.dtype.kind in "bf") + [2**depth - 1 for depth in (8, 10, 12, 14, 16, 32)]
-    peak = brightest(array, saturated=65535)
+    peak = high if high <= ranges[0] * tolerance else brightest(array, saturated=65535)
     white = next((white for white in ranges if peak <= white * tolerance), None)
     if white is None or low < -0.25 * white:
         raise ImageError(f"expected pixel values in 0..1, 0..255 or 0..65535, not {low:g}..{high:g}")

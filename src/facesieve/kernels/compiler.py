@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 import numba
 from numba.core import caching, event
+from numba.core.runtime import rtsys
 
 from facesieve.kernels import cpu
 
@@ -70,7 +71,9 @@ class _FaultTolerantCache(caching.FunctionCache):
 
     def load_overload(self, sig: Any, target_context: Any) -> Any:
         try:
-            return super().load_overload(sig, target_context)
+            # Numba's own method first imports all that compiling needs, which is a fifth of a short command's time.
+            rtsys.initialize(target_context)
+            return self._load_overload(sig, target_context)
         except Exception:  # Unpickling a damaged file can raise nearly anything.
             with contextlib.suppress(OSError):
                 self.flush()
