@@ -3,6 +3,7 @@
 import facesieve.classifiers.components
 import facesieve.classifiers.dense
 import facesieve.classifiers.ensembles
+import facesieve.classifiers.neighbours
 import facesieve.classifiers.sieve
 import facesieve.classifiers.svm
 import facesieve.classifiers.tables
