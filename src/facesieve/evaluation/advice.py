@@ -10,11 +10,12 @@ from facesieve.datasets.example import Example
 from facesieve.detections import Detections
 from facesieve.evaluation.matching import Matches
 from facesieve.evaluation.misses import Cause, Miss, Search
-from facesieve.geometry import sizes
+from facesieve.geometry import ious, sizes
 from facesieve.options import SMALLEST_SIZE
 
 _MORE_EXAMPLES = "train on more objects like these"
 _LEAST_GAIN_IN_F1 = 0.01
+_MERGED_IOU = 0.3  # About where the merge rules start to suppress a box.
 
 
 def advise(
@@ -26,26 +27,17 @@ def advise(
     search: Search | None,
 ) -> dict[Cause, str]:
     """A few sentences for each cause that occurs, in the order of `Cause`."""
-    more_effort = "Try --effort thorough, and " if search and search.options.get("effort") != "thorough" else "Try "
     advice: dict[Cause, str] = {}
     for cause in Cause:
         if not (own := [miss for miss in misses if miss.cause is cause]):
             continue
         match cause:
-            case Cause.OUTSIDE_SIZES:
-                assert search is not None
+            case Cause.OUTSIDE_SIZES if search:
                 advice[cause] = _on_sizes(own, examples, search)
-            case Cause.NEVER_A_CANDIDATE:
-                advice[cause] = (
-                    f"The first stage proposed no box for them. {more_effort}--rotation any if they are tilted. "
-                    f"Otherwise {_MORE_EXAMPLES}, in the same poses and shapes."
-                )
-            case Cause.REJECTED_LATER:
-                advice[cause] = (
-                    "The first stage proposed them, but a later one dropped them, or merged them with a neighbour. "
-                    f"To keep them, {_MORE_EXAMPLES}, and box every object in the training images, since one without "
-                    "a box is learned as background. For objects that vary a lot, train with --recipe network."
-                )
+            case Cause.NEVER_A_CANDIDATE if search:
+                advice[cause] = _on_first_stage(search)
+            case Cause.REJECTED_LATER if search:
+                advice[cause] = _on_later_stages(own, detections, search)
             case Cause.NOT_FOUND:
                 advice[cause] = "No result is near them. Write the results again with a lower threshold to learn more."
             case Cause.UNDER_THRESHOLD:
@@ -53,7 +45,7 @@ def advise(
             case Cause.BADLY_BOXED:
                 advice[cause] = _on_boxes(own, detections)
             case Cause.WRONG_CLASS:
-                advice[cause] = _on_classes(own, detections)
+                advice[cause] = _on_classes(own, detections, threshold)
     return advice
 
 
@@ -74,6 +66,26 @@ def _on_sizes(misses: Sequence[Miss], examples: Sequence[Example], search: Searc
         sentences.append(f"{is_over_max_size.sum():,} too large: try --max-size {size}.")
     if count := (~is_small & ~is_over_max_size).sum():
         sentences.append(f"{count:,} too tall for a box of the model's shape to fit the image: {_MORE_EXAMPLES}.")
+    return " ".join(sentences)
+
+
+def _on_first_stage(search: Search) -> str:
+    tries = [] if search.options.get("effort") == "thorough" else ["--effort thorough"]
+    tries += [] if search.options.get("rotation") == "any" else ["--rotation any if they are tilted"]
+    remedy = f"Try {', and '.join(tries)}. Otherwise" if tries else "To find them,"
+    return f"The first stage proposed no box for them. {remedy} {_MORE_EXAMPLES}, in the same poses and shapes."
+
+
+def _on_later_stages(misses: Sequence[Miss], detections: Sequence[Detections], search: Search) -> str:
+    sentences = ["The first stage proposed them, but they were dropped afterwards."]
+    if crowded := sum(bool((ious(detections[m.image].xyxy, m.box[None]) > _MERGED_IOU).any()) for m in misses):
+        sentences.append(f"Of these, {crowded:,} overlap another detection, and may have been merged with it.")
+    sentences.append(
+        f"To keep them, {_MORE_EXAMPLES}, and box every object in the training images, "
+        "since one without a box is learned as background."
+    )
+    if search.detector.window.is_scanned:  # Otherwise it is a network already.
+        sentences.append("For objects that vary a lot, train with --recipe network.")
     return " ".join(sentences)
 
 
@@ -107,10 +119,13 @@ def _on_boxes(misses: Sequence[Miss], detections: Sequence[Detections]) -> str:
     )
 
 
-def _on_classes(misses: Sequence[Miss], detections: Sequence[Detections]) -> str:
-    pairs = Counter((miss.label, detections[miss.image][miss.detection].to_records()[0]["label"]) for miss in misses)
-    commonest = ", ".join(f"{true} as {found} ({count})" for (true, found), count in pairs.most_common(3))
+def _on_classes(misses: Sequence[Miss], detections: Sequence[Detections], threshold: float) -> str:
+    found = [detections[miss.image][miss.detection].to_records()[0] for miss in misses]
+    pairs = Counter((miss.label, record["label"]) for miss, record in zip(misses, found, strict=True))
+    commonest = ", ".join(f"{true} as {given} ({count})" for (true, given), count in pairs.most_common(3))
+    faint = sum(record["confidence"] < threshold for record in found)
+    note = f"The confusion matrix leaves out the {faint:,} under the threshold. " if faint else ""
     return (
-        f"Most often: {commonest}. Check the labels of these classes, and train on more of both. "
+        f"Most often: {commonest}. {note}Check the labels of these classes, and train on more of both. "
         "If people cannot tell two classes apart either, give them one name."
     )

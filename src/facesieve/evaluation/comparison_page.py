@@ -9,15 +9,16 @@ from facesieve.arrays import Array
 from facesieve.datasets.example import Example
 from facesieve.evaluation.comparison import Comparison, Entry
 from facesieve.evaluation.matching import MIN_IOU, Matches, match
-from facesieve.evaluation.misses import HIT_IOU, Cause, Miss
+from facesieve.evaluation.misses import BAD_BOX_IOU, HIT_IOU, Cause, Miss
 from facesieve.evaluation.report import Gallery, Item, Plot, Section, write_html
 from facesieve.evaluation.tables import cause_table, class_table, confusion_table, left_out, overview
 from facesieve.files import PathLike
+from facesieve.geometry import ious
 from facesieve.images import read_picture
 
 _MISSES_SHOWN, _FALSE_ALARMS_SHOWN = 14, 21  # Whole rows of the page.
 _THUMBNAIL = 128
-_LABEL_COLOUR, _DETECTION_COLOUR = "#ffd600", "#ff1744"
+_LABEL_COLOUR, _DETECTION_COLOUR = "#00e5ff", "#ff1744"
 
 Picture = tuple[str, Image.Image]
 
@@ -62,7 +63,7 @@ def _section(comparison: Comparison, entry: Entry, matches: Matches) -> Section:
     items.append(
         Gallery("The most confident false alarms. If one is a real object, add its box to the labels.", alarms)
     )
-    text = f"In the pictures, labels are yellow and detections red. {left_out(comparison, entry)}"
+    text = f"In the pictures, labels are blue and detections red. {left_out(comparison, entry)}"
     return Section(entry.name, text, items)
 
 
@@ -82,8 +83,12 @@ def _miss_picture(comparison: Comparison, entry: Entry, miss: Miss) -> Picture:
 def _false_alarm_picture(comparison: Comparison, entry: Entry, image: int, index: int) -> Picture:
     (found,) = entry.diagnosis.detections[image][index].to_records()
     notes = [found["label"]] if len(comparison.classes) > 1 else []
-    boxes = {_DETECTION_COLOUR: np.array(found["box"])}
-    return _thumbnail(comparison.examples[image], boxes, [*notes, f"{found['confidence']:.2f}"])
+    example, box = comparison.examples[image], np.array(found["box"])
+    objects = example.boxes[~example.ignored]
+    overlaps = ious(box[None], objects)[0]
+    # The nearest label shows whether this is a second box on an object, or an object that has none.
+    boxes = {_LABEL_COLOUR: objects[overlaps.argmax()]} if (overlaps >= BAD_BOX_IOU).any() else {}
+    return _thumbnail(example, boxes | {_DETECTION_COLOUR: box}, [*notes, f"{found['confidence']:.2f}"])
 
 
 def _thumbnail(example: Example, boxes: dict[str, Array], notes: list[str]) -> Picture:
@@ -96,7 +101,11 @@ def _thumbnail(example: Example, boxes: dict[str, Array], notes: list[str]) -> P
         factor = min(int(2 * half_side / _THUMBNAIL), *picture.size)
         picture, region = picture.reduce(factor), region / factor
     picture = picture.transform((_THUMBNAIL,) * 2, Image.Transform.EXTENT, region.tolist(), Image.Resampling.BICUBIC)
+    pen = ImageDraw.Draw(picture)
     for colour, box in boxes.items():
         shown = (np.sort(box.reshape(2, 2), axis=0) - middle + half_side) * _THUMBNAIL / (2 * half_side)
-        ImageDraw.Draw(picture).rectangle(shown.ravel().tolist(), outline=colour, width=2)
+        pen.rectangle(
+            (shown.ravel() + np.array([-1, -1, 1, 1])).tolist(), outline="black", width=4
+        )  # Shows on any colour.
+        pen.rectangle(shown.ravel().tolist(), outline=colour, width=2)
     return f"{' '.join(notes)}: {Path(str(example.image)).name}", picture

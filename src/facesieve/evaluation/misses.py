@@ -24,7 +24,7 @@ from facesieve.scan.pyramid import LARGEST_OBJECT
 from facesieve.scan.stage import Candidates
 
 HIT_IOU = 0.5
-_BAD_BOX_IOU = 0.1  # A confident detection that overlaps an object this much was probably meant for it.
+BAD_BOX_IOU = 0.1  # A confident detection that overlaps an object this much was probably meant for it.
 
 
 class Cause(enum.StrEnum):
@@ -122,7 +122,7 @@ class _Evidence:
             if own[index] >= 0 and self.is_confident[own[index]]:
                 continue
             is_confused = is_spare & ~is_same & (overlaps >= HIT_IOU)
-            is_near = is_spare & is_same & (overlaps >= np.where(self.is_confident, _BAD_BOX_IOU, MIN_IOU))
+            is_near = is_spare & is_same & (overlaps >= np.where(self.is_confident, BAD_BOX_IOU, MIN_IOU))
             # What the user sees comes first: a confident mistake says more than a faint hit.
             explanations = [(Cause.WRONG_CLASS, is_confused & self.is_confident)]
             if is_searched[index]:
