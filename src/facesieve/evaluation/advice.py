@@ -39,7 +39,7 @@ def advise(
             case Cause.REJECTED_LATER if search:
                 advice[cause] = _on_later_stages(own, detections, search)
             case Cause.NOT_FOUND:
-                advice[cause] = "No result is near them. Write the results again with a lower threshold to learn more."
+                advice[cause] = "They have no result of their own. Results made with a lower threshold may say more."
             case Cause.UNDER_THRESHOLD:
                 advice[cause] = _on_threshold(matches, threshold)
             case Cause.BADLY_BOXED:
