@@ -6,9 +6,12 @@ from a user's originals.
 """
 
 import contextlib
+import filecmp
 import os
 import re
+import shutil
 import uuid
+import weakref
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -36,6 +39,18 @@ MODEL = FileKind("model", rb'(?s).{8}\{"__metadata__":\{"facesieve":')
 REPORT = FileKind("report", rb"(?s)<!doctype html>.*?</title>\s+<style>\s+body \{ font: 15px/1.5 system-ui, sans-serif")
 
 
+class Draft:
+    """Content that is too large for memory, such as a video. It is written to `path`, and given to `write_file`.
+
+    That is a hidden file in `folder`, or in the nearest folder above it that exists. It is deleted by `discard`, with
+    this object, or as Python exits.
+    """
+
+    def __init__(self, folder: Path) -> None:
+        self.path = _temporary_path(_nearest_existing(folder) or folder).absolute()
+        self.discard = weakref.finalize(self, self.path.unlink, missing_ok=True)
+
+
 def check_output(path: PathLike, kind: FileKind, inputs: Iterable[PathLike] = (), *, overwrite: bool = False) -> None:
     """Raise `OptionError` if a file of this kind cannot, or may not, be written to `path`.
 
@@ -55,7 +70,7 @@ def check_output(path: PathLike, kind: FileKind, inputs: Iterable[PathLike] = ()
 
 def check_folder(folder: Path) -> None:
     """Raise `OptionError` unless `folder` is writable, or can be created."""
-    nearest = next((path for path in (folder, *folder.parents) if os.path.exists(path)), None)
+    nearest = _nearest_existing(folder)
     if nearest is None:
         raise OptionError(f"{folder}: there is no such drive")
     if not os.path.isdir(nearest):
@@ -64,24 +79,29 @@ def check_folder(folder: Path) -> None:
         raise OptionError(f"{nearest}: the folder cannot be written to")
 
 
-def would_change(path: PathLike, content: bytes) -> bool:
+def would_change(path: PathLike, content: bytes | Draft) -> bool:
     """Whether writing `content` would lose what the file holds now."""
     if os.path.lexists(path) and not os.path.exists(path):  # A broken link, perhaps to a disk that is not mounted.
         return True
     with naming_os_errors(path):
+        if isinstance(content, Draft):
+            return _has_content(path) and not filecmp.cmp(path, content.path, shallow=False)
         return _has_content(path) and (Path(path).stat().st_size != len(content) or Path(path).read_bytes() != content)
 
 
-def write_file(path: PathLike, content: bytes, error_type: type[FacesieveError] = FacesieveError) -> None:
+def write_file(path: PathLike, content: bytes | Draft, error_type: type[FacesieveError] = FacesieveError) -> None:
     """Write all of `content` or nothing, creating folders as needed. It replaces any existing file, so check first."""
-    temporary = Path(path).parent / f".facesieve-{uuid.uuid4().hex}.tmp"
+    temporary = _temporary_path(Path(path).parent)
     with naming_os_errors(path, error_type):
         if is_special(path):  # Such as /dev/null, which renaming would remove.
-            Path(path).write_bytes(content)
+            Path(path).write_bytes(content.path.read_bytes() if isinstance(content, Draft) else content)
             return
         temporary.parent.mkdir(parents=True, exist_ok=True)
         try:
-            temporary.write_bytes(content)
+            if isinstance(content, Draft):
+                shutil.move(content.path, temporary)  # From another disk this copies, so it cannot be the last step.
+            else:
+                temporary.write_bytes(content)
             temporary.replace(path)
         finally:
             temporary.unlink(missing_ok=True)
@@ -101,6 +121,14 @@ def naming_os_errors(name: object, error_type: type[FacesieveError] = FacesieveE
         raise
     except OSError as error:
         raise error_type(f"{name}: {cause_of(error)}") from error
+
+
+def _temporary_path(folder: Path) -> Path:
+    return folder / f".facesieve-{uuid.uuid4().hex}.tmp"
+
+
+def _nearest_existing(folder: Path) -> Path | None:
+    return next((path for path in (folder, *folder.parents) if os.path.exists(path)), None)
 
 
 def _has_content(path: PathLike) -> bool:

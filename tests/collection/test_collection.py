@@ -24,7 +24,7 @@ def album(portrait, tmp_path, monkeypatch):
     portrait.save("album/z/one.jpg")
     portrait.save("album/pages.tif", save_all=True, append_images=[Image.new("L", (50, 40)), portrait])
     Path("album/bad.png").write_text("no image")
-    for name in ("film.MOV", "b.mov", "notes"):
+    for name in ("film.MOV", "b.avi", "notes"):
         Path("album", name).touch()
 
 
@@ -43,7 +43,7 @@ def test_a_folder_with_pages_errors_and_other_files(cli, album):
         ("one.jpg", None, 1),
     ]
     assert status == 1
-    assert "images: 3, found: 3, failed: 1; passed over: 2 .mov, 1 without an extension" in err
+    assert "images: 3, found: 3, failed: 1; passed over: 2 .avi, 1 without an extension" in err
     assert cli("detect", "album", "--format", "jsonl", "--jobs", "1")[1] == out
 
 

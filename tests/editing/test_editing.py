@@ -1,6 +1,5 @@
 import io
 import json
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -8,8 +7,8 @@ import pytest
 from PIL import Image, ImageCms, ImageSequence, PngImagePlugin
 
 import facesieve
-from facesieve.editing.blur_policy import BLUR_SEARCH, worth_covering
 from tests.builders import detections
+from tests.editing.measures import detail_left
 
 PROFILE = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
 FACE = np.s_[70:172, 105:185]  # In the `portrait` fixture.
@@ -32,11 +31,11 @@ def files(folder):
 
 def test_only_the_average_colour_is_left(portrait):
     before = np.asarray(portrait)
-    after = np.array(facesieve.blur(portrait, detections([110, 70, 190, 170], [1]), margin=0.1))
+    after = np.array(facesieve.blur(portrait, detections([110, 70, 190, 170], [1]), margin=0.1, style="fill"))
     assert (after[60:180, 102:198] == before[60:180, 102:198].mean((0, 1)).round()).all()
     after[60:180, 102:198] = before[60:180, 102:198]
     np.testing.assert_array_equal(after, before)
-    assert np.ptp(np.asarray(facesieve.blur(portrait))[FACE], axis=(0, 1)).max() == 0
+    assert detail_left(before[FACE], np.asarray(facesieve.blur(portrait))[FACE]) < 0.05
 
 
 @pytest.mark.parametrize("suffix", ["jpg", "png", "tif", "webp", "avif"])
@@ -58,7 +57,7 @@ def test_no_metadata_survives_but_the_colour_profile(cli, portrait, suffix):
             assert picture.info["icc_profile"] == PROFILE
             assert picture.getexif().get(0x0112, 1) == 1
     (covered,) = pixels(f"out/sub/a.{suffix}")
-    assert np.ptp(covered[FACE], axis=(0, 1)).max() < 8
+    assert detail_left(np.asarray(portrait)[FACE], covered[FACE]) < 0.05
     assert np.median(np.abs(covered - np.asarray(portrait))) < 4
 
 
@@ -84,10 +83,10 @@ def test_a_translucent_face_is_covered(cli, portrait, gray, kind):
         "white ink": (np.full_like(portrait, 255), gray),
     }[kind]
     Image.fromarray(np.dstack([colour, alpha])).save("in/a.png")
-    status, out, _ = cli("blur", "in", "-o", "out", "--threshold", "0.9")
+    status, out, _ = cli("blur", "in", "-o", "out", "--threshold", "0.9", "--style", "fill")
     assert (status, out.split()[0]) == (0, "1")
     with Image.open("out/a.png") as written:
-        for covered in (written, facesieve.blur("in/a.png")):
+        for covered in (written, facesieve.blur("in/a.png", style="fill", threshold=0.9)):
             assert np.ptp(np.asarray(covered)[FACE], axis=(0, 1)).max() == 0
 
 
@@ -122,7 +121,7 @@ def test_every_frame_is_covered(cli, portrait, suffix):
     frames[0].save(f"in/a.{suffix}", save_all=True, append_images=frames[1:], duration=[50, 100, 150], loop=0)
     assert cli("blur", "in", "-o", "out")[0] == 0
     for frame, shift in zip(pixels(f"out/a.{suffix}"), (0, 60, -70), strict=True):
-        assert np.ptp(np.roll(frame, -shift, axis=1)[FACE], axis=(0, 1)).max() < 12
+        assert detail_left(np.asarray(portrait)[FACE], np.roll(frame, -shift, axis=1)[FACE]) < 0.1
     if suffix != "tif":
         with Image.open(f"out/a.{suffix}") as picture:
             picture.seek(2)
@@ -134,7 +133,8 @@ def test_every_frame_is_covered(cli, portrait, suffix):
 def test_the_mode_is_kept(cli, portrait, gray, mode, suffix):
     deep = {"I;16": gray.astype(np.uint16) * 257, "F": np.float32(gray / 255)}
     (Image.fromarray(deep[mode]) if mode in deep else portrait.convert(mode)).save(f"in/a.{suffix}")
-    assert cli("blur", "in", "-o", "out")[0] == cli("crop", "in", "-o", "out", "--size", "150", "--level")[0] == 0
+    assert cli("blur", "in", "-o", "out", "--margin", "0.6")[0] == 0
+    assert cli("crop", "in", "-o", "out", "--size", "150", "--level")[0] == 0
     for name, faces in (("a", 0), ("a_1", 1)):
         with Image.open(f"out/{name}.{suffix}") as picture:
             assert (picture.mode, len(facesieve.detect(picture))) == (mode, faces)
@@ -144,12 +144,12 @@ def test_the_report_and_what_is_never_copied(cli, portrait):
     portrait.save("in/a.jpg")
     Image.new("L", (40, 40)).save("in/empty.png")
     Path("in/cut.jpg").write_bytes(Path("in/a.jpg").read_bytes()[:-3000])
-    Path("in/sub/film.mp4").touch()
+    Path("in/sub/film.avi").touch()
     status, out, err = cli("blur", "in", "-o", "out")
     assert (status, files("out")) == (1, ["a.jpg", "empty.png"])
     assert "covered  in/a.jpg -> out/a.jpg" in out
     assert "no faces covered: in/empty.png" in out
-    assert "passed over, and not copied: in/sub/film.mp4" in out
+    assert "passed over, and not copied: in/sub/film.avi" in out
     assert "cut.jpg" in err
 
 
@@ -171,7 +171,7 @@ def test_reviewed_boxes_are_applied_and_unreviewed_files_are_not_copied(cli, por
     reviewed = {"path": "./in/a.png", "detections": [{"box": [0, 0, 40, 40]}]}
     stale = {"path": "in/b.png", "width": 9, "height": 9, "detections": []}
     Path("boxes").write_text(f"\ufeff{json.dumps(reviewed)}\r\n\r\n{json.dumps(stale)}", encoding="utf-8")
-    status, _, err = cli("blur", "in", "-o", "out", "--boxes", "boxes")
+    status, _, err = cli("blur", "in", "-o", "out", "--boxes", "boxes", "--style", "fill")
     assert (status, files("out")) == (1, ["a.png"])
     assert "b.png: it is 320x256, but its boxes are for 9x9" in err
     (covered,) = pixels("out/a.png")
@@ -197,36 +197,17 @@ def test_crops(portrait):
 def test_a_turned_face_is_blurred_by_default_and_cropped_upright(cli, portrait, degrees):
     turned = portrait.rotate(degrees, Image.Resampling.BICUBIC, expand=True)
     turned.save("in/a.png")
-    face = Image.new("1", portrait.size)
-    face.paste(1, (115, 90, 175, 155))
     assert (
         cli("blur", "in", "-o", "blurred")[0] == cli("crop", "in", "-o", "cut", "--level", "--rotation", "any")[0] == 0
     )
-    for covered in (pixels("blurred/a.png")[0], np.asarray(facesieve.blur(turned))):
-        assert np.ptp(covered[np.asarray(face.rotate(degrees, expand=True))], axis=0).max() == 0
+    for covered in (Image.fromarray(np.uint8(pixels("blurred/a.png")[0])), facesieve.blur(turned)):
+        upright = covered.rotate(-degrees, Image.Resampling.BICUBIC, expand=True)
+        left, top = (np.subtract(upright.size, portrait.size) // 2).tolist()
+        assert detail_left(np.asarray(portrait)[FACE], np.asarray(upright)[top:, left:][FACE]) < 0.1
     with Image.open("cut/a_1.png") as piece:
         left, right = facesieve.detect(piece).landmarks[0, :2]
         assert abs(np.degrees(np.arctan2(*(right - left)[::-1]))) < 5
         assert piece.height > piece.width or degrees % 90
-
-
-def test_weak_detections_are_covered_where_that_costs_little():
-    sides, confidence = np.array([900, 900, 40, 40, 14, 14]), [0.6, 0.4, 0.05, 0.01, 0.6, 0.4]
-    found = detections(np.outer(sides, (0, 0, 1, 1)), confidence)
-    assert worth_covering(found, (1000, 1000)) == found[[0, 2, 4]]
-    assert worth_covering(found[1:], (1000, 1000)) == found[[1, 2, 4]]
-
-
-def test_a_threshold_given_to_blur_holds_at_every_size(cli, detector, photo):
-    shutil.copy(photo, "in/a.jpg")
-    found = detector.detect(photo, **BLUR_SEARCH | {"threshold": 0.001})
-    usual = worth_covering(found[found.confidence >= BLUR_SEARCH["threshold"]], (512, 512))
-    assert len(worth_covering(found, (512, 512))) < len(found)
-    assert int(cli("blur", "in", "-o", "out", "--threshold", "0.001")[1].split()[0]) == len(found)
-    assert int(cli("blur", "in", "-o", "usual")[1].split()[0]) == len(usual)
-    rgb = np.asarray(Image.open(photo))
-    assert facesieve.blur(rgb, threshold=0.001) == facesieve.blur(rgb, found)
-    assert facesieve.blur(rgb) == facesieve.blur(rgb, threshold=None) == facesieve.blur(rgb, usual)
 
 
 def test_a_file_object_is_read_once(photo):

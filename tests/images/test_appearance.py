@@ -53,8 +53,8 @@ def seen(picture):
 def test_dark_16_bit_colour_stays_dark_and_its_face_is_found(cli, portrait):
     dark = np.asarray(portrait) * np.uint16(16)
     tifffile.imwrite("a.tif", dark)
-    assert cli("blur", "a.tif", "-o", "out")[0] == 0
-    for covered in (tifffile.imread("out/a.tif"), np.asarray(facesieve.blur("a.tif"))):
+    assert cli("blur", "a.tif", "-o", "out", "--style", "fill")[0] == 0
+    for covered in (tifffile.imread("out/a.tif"), np.asarray(facesieve.blur("a.tif", style="fill"))):
         assert np.median(np.abs(covered - dark / 257)) < 1
         assert np.ptp(covered[90:155, 115:175], axis=(0, 1)).max() == 0
     assert np.asarray(facesieve.crop("a.tif", largest=True)[0]).max() <= 16

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import itertools
 import os
 import sys
@@ -22,7 +23,7 @@ from facesieve.collection.formats import (
     JsonlWriter,
     Writer,
 )
-from facesieve.collection.inputs import IMAGE_SUFFIXES, Inputs, Source
+from facesieve.collection.inputs import MEDIA_SUFFIXES, Inputs, Source
 from facesieve.collection.jobs import DetectJob, DrawJob, Outcome
 from facesieve.collection.outputs import OutputFolder
 from facesieve.collection.resuming import FinishedFiles, settings_digest
@@ -59,7 +60,7 @@ def detect(
     jobs: Jobs = None,
     cluster: Annotated[str | None, typer.Option(metavar="ADDRESS", help="Run on this Dask scheduler.")] = None,
 ) -> None:
-    """Find faces in images.
+    """Find faces in images and videos.
 
     The threshold and the sizes default to the model's own.
     """
@@ -70,15 +71,16 @@ def detect(
         raise OptionError("--format coco-results and --annotations go together: results use the data set's ids")
     if label and not annotations:
         raise OptionError("--label needs --annotations")
-    if output and output.suffix.lower() in IMAGE_SUFFIXES:  # Probably a mistyped `-o *.jpg`.
-        raise OptionError(f"{output}: results are text, and are not written to an image's name")
+    if output and output.suffix.lower() in MEDIA_SUFFIXES:  # Probably a mistyped `-o *.jpg`.
+        raise OptionError(f"{output}: results are text, and are not written to an image's or a video's name")
 
     detector = load(model)
     if options["threshold"] is None:  # So that --resume treats the default and the same number alike.
         options["threshold"] = detector.threshold
-    job = (DrawJob if draw else DetectJob)(detector=detector, options=options)
+    make_job = functools.partial(DrawJob, draft_folder=None if cluster else draw) if draw else DetectJob
+    job = make_job(detector=detector, options=options, shows_progress=not cluster)
     settings = settings_digest(model_file(model), options)
-    inputs = Inputs(paths, sys.stdin, excluded_folder=draw)
+    inputs = Inputs(paths, sys.stdin, excluded_folder=draw, videos=True)
     if output:
         in_use = itertools.chain([model_file(model)], filter(None, [annotations]), (source.path for source in inputs))
         check_output(output, RESULTS, in_use, overwrite=overwrite or resume)  # Resuming checks every line itself.

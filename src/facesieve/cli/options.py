@@ -9,7 +9,7 @@ from facesieve.model.shipped import shipped_models
 
 Paths = Annotated[
     list[Path],
-    typer.Argument(help="Image files or folders. Give - to read a list of them from standard input.", readable=False),
+    typer.Argument(help="Files or folders. Give - to read a list of them from standard input.", readable=False),
 ]
 Model = Annotated[str, typer.Option(help="A shipped model's name, or a model file.")]
 Jobs = Annotated[int | None, typer.Option(min=1, metavar="N", help="The number of cores to use; by default all.")]

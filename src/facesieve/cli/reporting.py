@@ -1,5 +1,6 @@
 """Messages, summaries and exit statuses for all the commands."""
 
+import itertools
 import sys
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,12 +8,13 @@ from pathlib import Path
 
 import typer
 
-from facesieve.collection.inputs import Inputs
+from facesieve.collection.inputs import Inputs, Source
 from facesieve.collection.jobs import Outcome
 from facesieve.collection.outputs import OutputFolder
 from facesieve.files import naming_os_errors
 from facesieve.progress import with_progress
 from facesieve.text import printable
+from facesieve.video.containers import is_video
 
 FAILED = 1
 STANDARD_OUTPUT = "standard output"
@@ -34,6 +36,7 @@ class BatchSummary:
 
     def __init__(self, failed: int = 0) -> None:
         self._files, self._found, self._failed = failed, 0, failed
+        self._videos = 0
         self._passed_over: Counter[str] = Counter()
 
     def pass_over(self, path: Path) -> None:
@@ -48,10 +51,10 @@ class BatchSummary:
             print_error(f"{output.folder} is the output folder, so images in it were not read, such as {unread[0]}")
         return unread
 
-    def track(self, outcomes: Iterable[Outcome], sources: Iterable[object]) -> Iterator[Outcome]:
+    def track(self, outcomes: Iterable[Outcome], sources: Iterable[Source]) -> Iterator[Outcome]:
         """Count the outcomes as they pass through, print their errors, and show progress."""
-        total = sum(1 for _ in sources) if sys.stderr.isatty() else None
-        for outcome in with_progress(outcomes, "images", total):
+        for outcome in _with_progress(iter(outcomes), sources):
+            self._videos += outcome.source is not None and is_video(outcome.source.path)
             self._files += 1
             self._found += outcome.detection_count
             if outcome.error:
@@ -67,7 +70,18 @@ class BatchSummary:
         counts = counts or f"found: {self._found:,}"
         others = ", ".join(f"{count:,} {kind}" for kind, count in self._passed_over.most_common())
         if self._files != 1 or others:
-            summary = f"images: {self._files:,}, {counts}, failed: {self._failed:,}"
+            files = f"images: {self._files - self._videos:,}" + f", videos: {self._videos:,}" * bool(self._videos)
+            summary = f"{files}, {counts}, failed: {self._failed:,}"
             print(printable(summary + f"; passed over: {others}" * bool(others)), file=sys.stderr)
         if self._failed:
             raise typer.Exit(FAILED)
+
+
+def _with_progress(outcomes: Iterator[Outcome], sources: Iterable[Source]) -> Iterator[Outcome]:
+    """Show a bar for each run of images. A video shows bars of its own, and only one can be on the screen."""
+    if sys.stderr.isatty():
+        kinds = itertools.groupby(is_video(source.path) for source in sources)
+        for are_videos, count in [(are_videos, sum(1 for _ in run)) for are_videos, run in kinds]:
+            run = itertools.islice(outcomes, count)
+            yield from run if are_videos else with_progress(run, "images", count)
+    yield from outcomes

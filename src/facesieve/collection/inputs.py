@@ -2,18 +2,20 @@
 
 import os
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TextIO
 
 from facesieve.errors import DataError
 from facesieve.files import is_special
+from facesieve.video.containers import VIDEO_SUFFIXES
 
 IMAGE_SUFFIXES = frozenset(
     ".apng .avif .bmp .gif .heic .heif .hif .ico .jfif .jp2 .jpe .jpeg .jpg .mpo "
     ".pbm .pgm .png .pnm .ppm .tif .tiff .webp".split()
 )
+MEDIA_SUFFIXES = IMAGE_SUFFIXES | VIDEO_SUFFIXES
 
 
 @dataclass(frozen=True)
@@ -25,12 +27,16 @@ class Source:
 
 
 def find_images(
-    paths: Iterable[Path], excluded_folder: Path | None = None, passed_over: Callable[[Path], object] | None = None
+    paths: Iterable[Path],
+    excluded_folder: Path | None = None,
+    passed_over: Callable[[Path], object] | None = None,
+    suffixes: Collection[str] = IMAGE_SUFFIXES,
 ) -> Iterator[Source]:
     """Yield the files among `paths`, and the images under the folders among them, in sorted order.
 
     `excluded_folder` is not searched. `passed_over` is called for each file in a folder that is not an image. A folder
-    that cannot be listed is yielded like a file, so that reading it reports the cause.
+    that cannot be listed is yielded like a file, so that reading it reports the cause. An image is a file with one of
+    the `suffixes`.
     """
     excluded = {os.path.realpath(excluded_folder)} if excluded_folder else set()
 
@@ -46,7 +52,7 @@ def find_images(
                 if (real := os.path.realpath(path)) not in ancestors:  # Links may form a loop.
                     yield from walk(path, ancestors | {real})
             # On disks from other systems, macOS keeps each photo's attributes in a ._ file of the same extension.
-            elif path.suffix.lower() in IMAGE_SUFFIXES and not name.startswith("._") and not is_special(path):
+            elif path.suffix.lower() in suffixes and not name.startswith("._") and not is_special(path):
                 yield path
             elif passed_over:
                 passed_over(path)
@@ -61,14 +67,20 @@ def find_images(
 
 
 class Inputs:
-    """The images that a command was given. They can be iterated over more than once.
+    """The images that a command was given, and with `videos` those too. They can be iterated over more than once.
 
     The path `-` stands for the paths in `listing`, one on each line. Their outputs mirror the whole listed path.
     """
 
     def __init__(
-        self, paths: Iterable[Path], listing: TextIO | None = None, excluded_folder: Path | None = None
+        self,
+        paths: Iterable[Path],
+        listing: TextIO | None = None,
+        excluded_folder: Path | None = None,
+        *,
+        videos: bool = False,
     ) -> None:
+        self._suffixes = MEDIA_SUFFIXES if videos else IMAGE_SUFFIXES
         self._paths, self._excluded_folder = list(paths), excluded_folder
         self._listed = tempfile.SpooledTemporaryFile(1 << 20)  # noqa: SIM115 - lives as long as this does
         if listing and Path("-") in self._paths:
@@ -96,12 +108,13 @@ class Inputs:
                     os.fsdecode(line).removeprefix("\ufeff") for read in self._listed for line in read.splitlines()
                 )
                 names = (line if os.path.exists(line) else line.strip() for line in lines if line.strip())
-                listed = find_images(map(Path, names), excluded_folder, passed_over)
+                listed = find_images(map(Path, names), excluded_folder, passed_over, self._suffixes)
                 yield from (Source(source.path, _as_relative(source.path)) for source in listed)
             else:
                 # With several input folders, each gets a subfolder of its own name in the output.
                 prefix = Path(os.path.abspath(path)).name if folder_count > 1 and os.path.isdir(path) else ""
-                yield from (Source(s.path, prefix / s.name) for s in find_images([path], excluded_folder, passed_over))
+                found = find_images([path], excluded_folder, passed_over, self._suffixes)
+                yield from (Source(source.path, prefix / source.name) for source in found)
 
 
 def _as_relative(path: Path) -> Path:

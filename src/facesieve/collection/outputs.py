@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from facesieve.collection.inputs import IMAGE_SUFFIXES, Source
+from facesieve.collection.inputs import MEDIA_SUFFIXES, Source
+from facesieve.collection.jobs import OutputFile
 from facesieve.errors import ImageError, OptionError
-from facesieve.files import check_folder, would_change, write_file
-from facesieve.images.encoding import EncodedFile
+from facesieve.files import Draft, check_folder, would_change, write_file
+from facesieve.video.containers import is_video
 
 
 class OutputFolder:
@@ -47,25 +48,31 @@ class OutputFolder:
         if folder not in self._listings:
             self._listings[folder] = self._names_by_stem(folder)
         paths = (folder / name for name in self._listings[folder].get(_stem(source), ()))
-        return [path for path in paths if not self.is_known(path)]
+        return [path for path in paths if is_video(path) == is_video(source.name) and not self.is_known(path)]
 
     def keep_earlier_outputs(self, source: Source) -> None:
         """Treat the earlier outputs of `source` as written by this run, which resumes the one that wrote them."""
         self._written.update(map(_path_key, self.earlier_outputs(source)))
 
-    def check(self, outputs: Iterable[tuple[Source, Sequence[EncodedFile]]]) -> None:
+    def check(self, outputs: Iterable[tuple[Source, Sequence[OutputFile]]]) -> None:
         """Raise `OptionError` if `write` would refuse any of these."""
         taken = self._written.copy()
         for source, files in outputs:
-            self._choose_paths(source, files, taken)
+            try:
+                self._choose_paths(source, files, taken)
+            finally:
+                _discard_drafts(files)
 
-    def write(self, source: Source, files: Sequence[EncodedFile]) -> list[Path]:
-        paths = self._choose_paths(source, files, self._written)
-        for path, file in zip(paths, files, strict=True):
-            write_file(path, file.content, ImageError)
+    def write(self, source: Source, files: Sequence[OutputFile]) -> list[Path]:
+        try:
+            paths = self._choose_paths(source, files, self._written)
+            for path, file in zip(paths, files, strict=True):
+                write_file(path, file.content, ImageError)
+        finally:
+            _discard_drafts(files)
         return paths
 
-    def _choose_paths(self, source: Source, files: Sequence[EncodedFile], taken: set[int]) -> list[Path]:
+    def _choose_paths(self, source: Source, files: Sequence[OutputFile], taken: set[int]) -> list[Path]:
         """Choose a path for each file, and add it to `taken`."""
         paths = [self._free_path(source, file, taken) for file in files]
         for path, file in zip(paths, files, strict=True):
@@ -76,7 +83,7 @@ class OutputFolder:
                 )
         return paths
 
-    def _free_path(self, source: Source, file: EncodedFile, taken: set[int]) -> Path:
+    def _free_path(self, source: Source, file: OutputFile, taken: set[int]) -> Path:
         stem = _stem(source) + file.stem_ending
         suffix = source.name.suffix if source.name.suffix.lower() in file.suffixes else file.suffixes[0]
         path, number = self.folder / source.name.parent / f"{stem}{suffix}", 1
@@ -100,13 +107,19 @@ class OutputFolder:
         names: dict[str, list[str]] = {}
         for path in sorted(folder.glob("*")):
             parts = re.fullmatch(f"(?s)(.*?){self._stem_ending}", path.stem)
-            if parts and path.suffix.lower() in IMAGE_SUFFIXES:
+            if parts and path.suffix.lower() in MEDIA_SUFFIXES:
                 names.setdefault(parts[1], []).append(path.name)
         return names
 
 
+def _discard_drafts(files: Sequence[OutputFile]) -> None:
+    for file in files:
+        if isinstance(file.content, Draft):
+            file.content.discard()
+
+
 def _stem(source: Source) -> str:
-    return source.name.stem if source.name.suffix.lower() in IMAGE_SUFFIXES else source.name.name
+    return source.name.stem if source.name.suffix.lower() in MEDIA_SUFFIXES else source.name.name
 
 
 def _path_key(path: Path) -> int:

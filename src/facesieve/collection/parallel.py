@@ -3,7 +3,7 @@
 import itertools
 import logging
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, TypeVar
 
@@ -20,7 +20,7 @@ _SECONDS_WITHOUT_WORKERS = 30
 log = logging.getLogger("facesieve")
 
 
-def map_on_threads(job: Job[Item, Outcome], items: Iterable[Item], cores: int) -> Iterator[Outcome]:
+def map_on_threads(job: Job[Item, Outcome], items: Iterable[Item], cores: int) -> Generator[Outcome, None, None]:
     """With fewer items than cores, each item gets several threads."""
     items = iter(items)
     first = list(itertools.islice(items, cores))

@@ -35,7 +35,8 @@ def detect_many(
     """Detect in many images, lazily and in order. Each page gives a `Result`; so does each file that fails.
 
     Args:
-        images: Files, folders or images in memory. Folders are searched recursively.
+        images: Files, folders or images in memory. Folders are searched recursively, for images only. A video that is
+            named itself gives a result for each frame.
         model: A detector, a shipped model's name, or a model file.
         jobs: The number of cores to use; by default all.
         cluster: The address of a Dask scheduler. Its workers must see the files at the same paths.
@@ -66,7 +67,16 @@ def run_job(
     if output is not None:
         outcomes = run_job(job, filter(output.is_input, items), cores, cluster)
         return (_write_pictures(outcome, output) for outcome in outcomes)
-    return map_on_cluster(job, items, cluster) if cluster else map_on_threads(job, items, cores or available_cores())
+    return map_on_cluster(job, items, cluster) if cluster else _run_here(job, items, cores or available_cores())
+
+
+def _run_here(job: DetectJob, items: Iterable[Any], cores: int) -> Iterator[Outcome]:
+    """Images share the cores. A video gets them all, and runs on this thread, where Ctrl-C can stop it."""
+    for are_videos, run in itertools.groupby(items, job.is_video):
+        if are_videos:
+            yield from (job(item, cores) for item in run)
+        else:
+            yield from map_on_threads(job, run, cores)
 
 
 def check_existing_outputs(

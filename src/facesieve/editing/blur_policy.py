@@ -1,64 +1,91 @@
-"""Which faces `blur` covers. The library and the command line both call `find_faces_to_cover`.
+"""Which detections `blur` covers, and which pictures it doubts. The library and the command line share these rules.
 
-For privacy, a missed face costs more than a covered flowerpot, so the policy favours recall.
+For privacy, a missed face costs more than a covered flowerpot, so the policy favours recall. But a weak detection has
+to earn the area that its patch would spoil.
 """
 
 import math
 from collections.abc import Iterator
-from typing import Any, cast
+from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
+from facesieve.arrays import Array
 from facesieve.detections import Detections
-from facesieve.detector import Detector
+from facesieve.editing.blur_search import BlurSearch, fuse
 from facesieve.files import PathLike
-from facesieve.geometry import ious, sizes
-from facesieve.images import MAX_PIXELS, Page
+from facesieve.geometry import intersections, sizes
+from facesieve.images import Page, read_pages
 from facesieve.images.reading import read_transparent_pages
-from facesieve.options import SearchOptions
 
-BLUR_SEARCH = SearchOptions(effort="thorough", threshold=0.03, min_size=12, rotation="any")
-"""The search options that `blur` uses where the caller gives none."""
+SURE = 0.5
+"""A detection with less confidence is *weak*."""
 
-BLUR_MARGIN = 0.15
-"""The fraction of a box's size that is added on each side."""
-
-_SURE = 0.5  # From this confidence, a detection is covered whatever its size.
-_SURE_IF_BEST = 0.15  # The same for the image's best detection: the face in a close-up is large, even if it is unclear.
-_CONFIDENCE_PER_AREA_FRACTION = 15  # A weaker detection needs this times the fraction of the image that it covers.
-_LEAST_WEAK_SIZE = 21  # It also needs a longer side of this many pixels.
-_SAME_FACE_IOU = 0.5
+# A weak detection needs a confidence that grows with its box's side: `_NEEDED_AT_ONE_PERCENT` if the box has 1% of the
+# picture's area. It never needs less than `_LEAST_NEEDED` or more than `_MOST_NEEDED`.
+_NEEDED_AT_ONE_PERCENT, _LEAST_NEEDED, _MOST_NEEDED = 0.11, 0.03, 0.12
+_LIKELY = 0.3  # The detections under this confidence share a budget:
+_AREA_BUDGET = 0.08  # their boxes may add up to this fraction of the picture.
+_DOUBTFUL = 0.1  # A weak detection with this confidence puts its file on the list to check.
+_INSIDE = 0.8  # A weak box with this fraction of its area in a sure one is a part of that face.
 
 
-def find_faces_to_cover(
-    image: Image.Image | PathLike, detector: Detector, options: SearchOptions
-) -> Iterator[tuple[Page, Detections]]:
-    """Yield each page of the image with the faces to cover in it.
+class Choice(NamedTuple):
+    covered: Detections
+    visible: Detections  # Doubtful detections that would spoil too much of the picture. A reviewer can cover them.
 
-    1. Search with `BLUR_SEARCH`, overridden by those of `options` that are not None.
-    2. If the page is translucent, add the faces that show on other backgrounds.
-    3. Unless `options` has a threshold, keep only the detections that are `worth_covering`.
-    """
-    given = cast(SearchOptions, {name: value for name, value in options.items() if value is not None})
-    search = BLUR_SEARCH | given
-    transparent_pages = read_transparent_pages(image, search.get("max_pixels", MAX_PIXELS))
-    for (page, found), transparent in zip(detector.detect_pages(image, **search), transparent_pages, strict=True):
+
+def search_pages(image: Image.Image | PathLike, search: BlurSearch) -> Iterator[tuple[Page, Detections]]:
+    """Yield each page with all its detections. A translucent page is also searched on other backgrounds."""
+    max_pixels = search.options["max_pixels"]
+    pages = read_pages(image, search.detector.input == "rgb", max_pixels=max_pixels)
+    for page, transparent in zip(pages, read_transparent_pages(image, max_pixels), strict=True):
+        found = search.fully(page.pixels)
         for view in _other_views(transparent) if transparent else ():
-            found = _union(found, detector.detect(view, **search))
-        yield page, found if "threshold" in given else worth_covering(found, page.size)
+            found = fuse([found, search.fully(np.asarray(view))], search.sure, averages=False)
+        yield page, found
 
 
-def worth_covering(found: Detections, image_size: tuple[int, ...]) -> Detections:
-    """Drop the weak detections that are tiny, or that would cover much of an image of this width and height.
+def choose(found: Detections, image_size: tuple[int, int], search: BlurSearch) -> Choice:
+    """Decide which of a photo's detections, best first, to cover. A threshold in the options replaces the rules."""
+    if search.options["threshold"] is not None:
+        return Choice(found[found.confidence >= search.sure], found[:0])
+    found = without_parts(found, search.sure)
+    is_wanted = found.confidence >= needed_confidence(found.xyxy, image_size, search)
+    is_budgeted = is_wanted & (found.confidence < min(_LIKELY, search.sure))
+    budget = _AREA_BUDGET * math.prod(image_size)
+    for index in np.flatnonzero(is_budgeted):
+        area = sizes(found.xyxy[[index]]).prod()
+        is_wanted[index] = area <= budget
+        budget -= area * is_wanted[index]
+    return Choice(found[is_wanted], found[is_budgeted & ~is_wanted & (found.confidence >= _MOST_NEEDED)])
 
-    Those are seldom faces. Real faces with a low confidence are mostly of medium size, and blurred or occluded.
+
+def needed_confidence(boxes: Array, image_size: tuple[int, int], search: BlurSearch) -> Array:
+    """The confidence from which each box is worth covering."""
+    if search.options["threshold"] is not None:
+        return np.full(len(boxes), search.sure)
+    percent_of_area = 100 * sizes(boxes).prod(1) / math.prod(image_size)
+    return (_NEEDED_AT_ONE_PERCENT * np.sqrt(percent_of_area)).clip(_LEAST_NEEDED, _MOST_NEEDED).clip(max=search.sure)
+
+
+def without_parts(found: Detections, sure: float) -> Detections:
+    """Drop the weak boxes that lie inside a sure one, such as an ear or a mouth."""
+    is_sure = found.confidence >= sure
+    overlaps = intersections(found.xyxy, found.xyxy[is_sure]).max(1, initial=0)
+    return found[is_sure | (overlaps < _INSIDE * sizes(found.xyxy).prod(1))]
+
+
+def doubt(confidences: Array) -> float:
+    """How much a picture with detections of these confidences needs a person's look; 0 if it gives no cause.
+
+    Faces are mostly missed in pictures that hold other hard faces. A patch with a low confidence is also no proof that
+    the picture's face was found, so a picture without a sure face is always doubtful.
     """
-    box_sizes = sizes(found.xyxy)
-    is_sure = found.confidence >= np.where(np.arange(len(found)) == 0, _SURE_IF_BEST, _SURE)
-    is_small_enough = found.confidence >= _CONFIDENCE_PER_AREA_FRACTION * box_sizes.prod(1) / math.prod(image_size)
-    is_large_enough = box_sizes.max(1) >= _LEAST_WEAK_SIZE
-    return found[is_sure | (is_small_enough & is_large_enough)]
+    weak = confidences[confidences < SURE]
+    has_no_sure_face = len(weak) == len(confidences)
+    return float(weak.sum() + has_no_sure_face) if has_no_sure_face or (weak >= _DOUBTFUL).any() else 0.0
 
 
 def _other_views(picture: Image.Image) -> Iterator[Image.Image]:
@@ -71,15 +98,3 @@ def _other_views(picture: Image.Image) -> Iterator[Image.Image]:
         view = Image.new("RGB", picture.size)
         view.paste(layer, mask=mask)
         yield view
-
-
-def _union(first: Detections, second: Detections) -> Detections:
-    """Join the detections of two searches, best first. Where both found a face, keep the more confident one."""
-    is_same_face = ious(first.xyxy, second.xyxy) > _SAME_FACE_IOU
-    first_wins = first.confidence[:, None] >= second.confidence
-    first, second = first[~(is_same_face & ~first_wins).any(1)], second[~(is_same_face & first_wins).any(0)]
-    joined: dict[str, Any] = {
-        name: None if values is None else np.concatenate([values, getattr(second, name)])
-        for name, values in vars(first).items()
-    }
-    return Detections(**joined)[np.argsort(-joined["confidence"], kind="stable")]

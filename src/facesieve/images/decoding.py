@@ -21,6 +21,7 @@ from facesieve.images import jpeg, tiff
 from facesieve.images.encoding import editable
 from facesieve.images.headers import extra_info, is_heif, orientation_of
 from facesieve.images.limits import MAX_PIXELS, naming_image_errors, pillow_limit, require_within
+from facesieve.images.metadata import publishable_metadata
 from facesieve.images.pixels import HIGH_DEPTH_MODES, brightest, picture_pixels, to_bytes, white_level
 from facesieve.images.tiff import PageLocation
 
@@ -118,8 +119,8 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
                 picture = self._brightened(picture, number)
             return picture, picture.size
 
-    def editable_page(self, number: int) -> Image.Image:
-        """An `editable` copy of a page, which looks as it does in a viewer."""
+    def editable_page(self, number: int, *, keep_metadata: bool = False) -> Image.Image:
+        """An `editable` copy of a page, which looks as it does in a viewer. It may keep the `publishable_metadata`."""
         stored = self.seek(number)
         with self.guard():
             is_sideways = stored.format == "TIFF" and orientation_of(stored) > 4  # Decoding removes TIFF's tag.
@@ -128,6 +129,8 @@ class ImageFile(contextlib.AbstractContextManager["ImageFile"]):
             copy = editable(picture.convert("LA") if _GRAY_ALPHA_16_BIT in self._layout else picture)
             if "dpi" in copy.info and (is_sideways or orientation_of(self._current) > 4):
                 copy.info["dpi"] = copy.info["dpi"][::-1]
+            if keep_metadata:
+                copy.info |= publishable_metadata(self._current)
             return copy
 
     def _decode(self, mode: str | None = None, min_size: tuple[int, int] | None = None) -> Image.Image:

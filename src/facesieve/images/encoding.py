@@ -1,4 +1,7 @@
-"""Encoding pictures to files. They keep their colour profile and `KEPT_METADATA`, and no other metadata."""
+"""Encoding pictures to files. They keep their colour profile and `KEPT_METADATA`.
+
+They get no other metadata, except for an "exif" that the caller has put in an `editable` picture's `info`.
+"""
 
 import io
 import itertools
@@ -11,13 +14,14 @@ from PIL import Image, PngImagePlugin, TiffImagePlugin
 
 from facesieve.images.colour import profile_of
 from facesieve.images.gif import write_gif
+from facesieve.images.metadata import exif_to_save
 from facesieve.images.pixels import HIGH_DEPTH_MODES
 
 KEPT_METADATA = (
     "dpi",
     *("gamma", "chromaticity", "srgb", "cicp"),  # Colour, besides the ICC profile.
     *("duration", "loop", "default_image"),  # Animation.
-    *("lossless", "subsampling"),  # Compression.
+    *("lossless", "subsampling", "qtables"),  # Compression.
 )
 
 _DEFAULT_DURATION = 100  # Milliseconds.
@@ -75,12 +79,15 @@ def editable(picture: Image.Image) -> Image.Image:
     return copy
 
 
-def encode(pages: Iterable[Image.Image], file_format: str) -> list[EncodedFile]:
+def encode(pages: Iterable[Image.Image], file_format: str, *, keep_tables: bool = False) -> list[EncodedFile]:
     """Encode `editable` pages as one file in `file_format`.
 
     If that format cannot hold them, each page becomes its own JPEG, PNG or TIFF file.
 
     Pages are taken one at a time, so that a long animation is never in memory uncompressed.
+
+    With `keep_tables`, a JPEG is saved with its own quantisation tables. Blocks that have not moved or changed then
+    lose almost nothing, and the file keeps its size.
     """
     file_format = _WRITTEN_AS.get(file_format, file_format)
     pages = iter(pages)
@@ -88,7 +95,7 @@ def encode(pages: Iterable[Image.Image], file_format: str) -> list[EncodedFile]:
     others = None if second is None else itertools.chain([second], pages)
     wanted = _FORMATS.get(file_format)
     if wanted and first.mode in wanted.modes and (wanted.has_pages or not others):
-        return [_encode(file_format, first, others)]
+        return [_encode(file_format, first, others, keep_tables=keep_tables)]
     files = []
     for number, page in enumerate(itertools.chain([first], others or ())):
         file_format = next(name for name in ("JPEG", "PNG", "TIFF") if page.mode in _FORMATS[name].modes)
@@ -96,12 +103,17 @@ def encode(pages: Iterable[Image.Image], file_format: str) -> list[EncodedFile]:
     return files
 
 
-def _encode(file_format: str, first: Image.Image, others: Iterable[Image.Image] | None = None) -> EncodedFile:
+def _encode(
+    file_format: str, first: Image.Image, others: Iterable[Image.Image] | None = None, *, keep_tables: bool = False
+) -> EncodedFile:
     stream = io.BytesIO()
     if file_format == "GIF":
         write_gif(stream, first, others)
     elif others is None:
-        first.save(stream, file_format, **_options(file_format, first))
+        options = _options(file_format, first)
+        if keep_tables and file_format == "JPEG" and "qtables" in first.info:
+            options |= {"qtables": first.info["qtables"], "quality": -1}  # Any other quality would scale the tables.
+        first.save(stream, file_format, **options)
     elif file_format == "TIFF":
         _write_tiff(stream, itertools.chain([first], others))
     else:
@@ -137,6 +149,8 @@ def _options(file_format: str, page: Image.Image) -> dict[str, Any]:
     options, info = dict(_FORMATS[file_format].options), page.info
     if "icc_profile" in info:
         options["icc_profile"] = info["icc_profile"]
+    if "exif" in info:
+        options["exif"] = exif_to_save(info["exif"], file_format)
     if "dpi" in info and all(0 < float(dots) < 1 << 16 for dots in info["dpi"]):
         options["dpi"] = info["dpi"]
     if file_format == "JPEG" and "subsampling" in info:

@@ -8,7 +8,7 @@ from PIL import ExifTags, Image, JpegImagePlugin
 
 _HEIF_BRANDS = b"heic", b"heix", b"heim", b"heis", b"hevc", b"hevx", b"hevm", b"hevs", b"mif1", b"msf1"
 _AVIF_HEADER_BYTES = 1 << 16
-_EXIF_ERRORS = LookupError, SyntaxError, TypeError, ValueError, struct.error  # Viewers ignore damaged EXIF.
+EXIF_ERRORS = LookupError, SyntaxError, TypeError, ValueError, struct.error  # Viewers ignore damaged EXIF.
 NCLX_KEYS = "color_primaries", "transfer_characteristics"  # As pillow-heif names them.
 
 
@@ -19,7 +19,7 @@ def is_heif(stream: IO[bytes]) -> bool:
 
 def orientation_of(picture: Image.Image) -> int:
     """The EXIF orientation, from 1 to 8."""
-    with contextlib.suppress(*_EXIF_ERRORS):
+    with contextlib.suppress(*EXIF_ERRORS):
         if (orientation := picture.getexif()[ExifTags.Base.Orientation]) in range(1, 9):
             return int(orientation)
     return 1
@@ -46,7 +46,8 @@ def extra_info(opened: Image.Image, stream: IO[bytes]) -> dict[Any, Any]:
 
 def _jpeg_info(opened: Image.Image) -> dict[str, Any]:
     info: dict[str, Any] = {"subsampling": JpegImagePlugin.get_sampling(opened)}
-    with contextlib.suppress(*_EXIF_ERRORS):
+    info["qtables"] = [table for _, table in sorted(getattr(opened, "quantization", {}).items())] or None
+    with contextlib.suppress(*EXIF_ERRORS):
         # Cameras mark Adobe RGB with this code, and embed no profile.
         info["adobe_rgb"] = opened.getexif().get_ifd(ExifTags.IFD.Interop)[ExifTags.Interop.InteropIndex] == "R03"
     return info

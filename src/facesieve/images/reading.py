@@ -14,6 +14,7 @@ from facesieve.files import PathLike
 from facesieve.images.decoding import Encoded, ImageFile, as_displayed, required_pillow_limit
 from facesieve.images.encoding import editable
 from facesieve.images.limits import MAX_PIXELS, naming_image_errors, pillow_limit, require_within
+from facesieve.images.metadata import publishable_metadata
 from facesieve.images.pixels import ChannelOrder, array_pixels, flatten, from_array, picture_pixels
 
 ImageLike = Encoded | Image.Image | Array
@@ -80,7 +81,7 @@ def read_picture(image: ImageLike, mode: Literal["L", "RGB"], channels: ChannelO
 
 
 def read_editable(
-    image: ImageLike, channels: ChannelOrder = "rgb", max_pixels: int = MAX_PIXELS
+    image: ImageLike, channels: ChannelOrder = "rgb", max_pixels: int = MAX_PIXELS, *, keep_metadata: bool = False
 ) -> tuple[Image.Image, Image.Image]:
     """Return the first page twice: as an `editable` picture, and as a picture to search.
 
@@ -88,9 +89,11 @@ def read_editable(
     """
     if isinstance(image, np.ndarray | Image.Image):
         picture = editable(_in_memory(image, channels, max_pixels))
+        if keep_metadata and isinstance(image, Image.Image):
+            picture.info |= publishable_metadata(image)
         return picture, picture
     with _open(image, max_pixels) as file, file.guard():
-        picture = file.editable_page(0)
+        picture = file.editable_page(0, keep_metadata=keep_metadata)
         return picture, editable(file.page(0)[0]) if file.has_16_bit_colour else picture
 
 
