@@ -1,4 +1,4 @@
-"""The `face` model beyond the main table: start-up, threads, landmarks, groups, roll, failures, and `blur`."""
+"""The `face` model beyond the main table: start-up, threads, landmarks, groups, roll and failures."""
 
 import tempfile
 from dataclasses import replace
@@ -12,8 +12,6 @@ from PIL import Image
 
 import facesieve
 from facesieve.datasets.faces import is_held_out, read_set
-from facesieve.editing.blur_policy import BLUR_MARGIN, find_faces_to_cover
-from facesieve.editing.regions import pixel_regions
 from facesieve.evaluation import evaluate, match, summarise
 from facesieve.geometry import sizes
 
@@ -93,29 +91,6 @@ def kinds_of(wider):
     }
 
 
-def blurring(wider):
-    """A face is covered if 80% of its box is painted."""
-
-    def mask_of(boxes, shape, margin=BLUR_MARGIN):
-        mask = np.zeros(shape, bool)
-        for left, top, right, bottom in pixel_regions(boxes, shape[::-1], margin):
-            mask[top:bottom, left:right] = True
-        return mask
-
-    covered, painted, rest = [], np.zeros(2), np.zeros(2)
-    for example in wider:
-        shape = example.image.shape[:2]
-        ((_, faces),) = find_faces_to_cover(Image.fromarray(example.image), detector, {})
-        paint = mask_of(faces.xyxy, shape)
-        inner = pixel_regions(example.boxes[~example.ignored], shape[::-1], margin=0)
-        covered += [paint[top:bottom, left:right].mean() >= 0.8 for left, top, right, bottom in inner]
-        outside = ~np.array([mask_of(example.boxes, shape), mask_of(example.boxes, shape, margin=0)])
-        painted, rest = painted + (paint & outside).sum((1, 2)), rest + outside.sum((1, 2))
-    shares = (100 * np.array(covered)[kinds_of(wider)[kind]].mean() for kind in ("all", "clear"))
-    print("blur covers {:.1f}% of the faces and {:.1f}% of the clear ones".format(*shares))
-    print("and {:.1f}% of what is outside their margins, {:.1f}% outside their boxes".format(*100 * painted / rest))
-
-
 if __name__ == "__main__":
     folder = data_parser(__doc__).parse_args().data
     photos = read(folder / "test/wider")
@@ -124,4 +99,3 @@ if __name__ == "__main__":
     landmarks(folder)
     recalls(folder, photos)
     rotations(folder, photos)
-    blurring(photos)

@@ -30,8 +30,6 @@ def library_calls(picture):
         **{f"`detect`, {form} bytes": partial(detect, encoded(picture, form)) for form in ("JPEG", "PNG", "WebP")},
         "`draw`, given the faces": partial(facesieve.draw, picture, found),
         "`crop`, given the faces, levelled to 224": partial(facesieve.crop, picture, found, size=224, level=True),
-        "`blur`, given the faces": partial(facesieve.blur, picture, found),
-        "`blur`": partial(facesieve.blur, picture, threads=1),
     }
 
 
@@ -50,7 +48,7 @@ def commands(data, pictures, root):
         for number in range(count):
             picture.save(folder / f"{number}.jpg", quality=90)
     print("\n| Command, s | 200 JPEGs of 640x480 | 10 of 12 MP |\n|---|--:|--:|")
-    for name, *options in (("detect",), ("detect", "--draw"), ("crop", "-o"), ("blur", "-o")):
+    for name, *options in (("detect",), ("detect", "--draw"), ("crop", "-o")):
         times = [command(name, folder, *options, *[f"{folder} {name}"] * len(options))[0] for folder in folders]
         print("| `{}` | {:.1f} | {:.1f} |".format(" ".join([name, *options]).removesuffix(" -o"), *times), flush=True)
     took = command("evaluate", data / "test/wider", "--report", root / "report.html")[0]

@@ -7,15 +7,17 @@ import sys
 
 import pytest
 
-MODULES_OF_EXTRAS = "distributed jinja2 joblib matplotlib onnxruntime pillow_heif scipy sklearn torch yaml".split()
+MODULES_OF_EXTRAS = "av distributed jinja2 joblib matplotlib onnxruntime pillow_heif scipy sklearn torch yaml".split()
 
 PLAIN_COMMANDS = ["detect a.jpg --draw drawn", "crop a.jpg -o crops", "blur a.jpg -o blurred", "models"]
+PLAIN_COMMANDS += ["blur a.jpg --review review.html"]
 EXTRA_OF_COMMAND = {
     "train a.csv -o a.model": "train",
     "evaluate a.csv": "train",
     "study fasel --data . -o study": "train",
     "rebuild face-svm --data . -o a.model": "train",
     "models face-svm --report a.html": "train",
+    "blur a.mp4 -o blurred": "video",
     "detect a.jpg --cluster tcp://127.0.0.1:1": "cluster",
 }
 

@@ -6,6 +6,7 @@
 
 from facesieve.collection.results import Result
 from facesieve.collection.running import detect_many
+from facesieve.collection.videos import VideoFrame, detect_video
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.editing.covering import blur
@@ -28,11 +29,13 @@ __all__ = [
     "OptionError",
     "Result",
     "SearchOptions",
+    "VideoFrame",
     "align",
     "blur",
     "crop",
     "detect",
     "detect_many",
+    "detect_video",
     "draw",
     "load",
     "train",
