@@ -24,7 +24,7 @@ def album(portrait, tmp_path, monkeypatch):
     portrait.save("album/z/one.jpg")
     portrait.save("album/pages.tif", save_all=True, append_images=[Image.new("L", (50, 40)), portrait])
     Path("album/bad.png").write_text("no image")
-    for name in ("film.MOV", "b.avi", "notes"):
+    for name in ("film.AVI", "b.avi", "notes"):
         Path("album", name).touch()
 
 
