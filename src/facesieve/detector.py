@@ -16,6 +16,7 @@ from facesieve.model.file import write_part
 from facesieve.model.parts import Part
 from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.options import EFFORTS, SMALLEST_SIZE, Effort, Rotation, SearchOptions, checked
+from facesieve.scan.clustering import ClusterMerge, MaximumMerge
 from facesieve.scan.finishing import as_detections
 from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.pyramid import Window
@@ -57,7 +58,7 @@ class Detector(Part, kind="detector"):
         for index, stage in enumerate(self.stages):
             stage.check_place(self.window, first=index == 0)
             self.require(stage.input_channels == _INPUT_CHANNELS[self.input], f"stage {index} takes another input")
-        self.require(self.window.is_scanned == (self.input == "gray"), "only a gray image is scanned with a window")
+        self.require(self.window.is_scanned or self.input != "gray", "a gray image must be scanned with a window")
         self.require_array("stage_thresholds", np.float32, (len(EFFORTS), len(self.stages)), 1e6)
         self.require_number("confidence_slope", 1e-6, 1e6)
         self.require_number("confidence_offset", -1e6, 1e6)
@@ -145,7 +146,7 @@ class Detector(Part, kind="detector"):
             scores = (log_odds - self.confidence_offset) / self.confidence_slope
             numbers = np.array([self.labels.index(name) if len(self.labels) > 1 else 0 for name in shape.labels])
             converted.append(Candidates.of(own.boxes, scores, own.keypoints, own.rolls, numbers[own.classes]))
-        merge = self.merge if isinstance(self.merge, OverlapMerge) else _ACROSS_SHAPES
+        merge = _ACROSS_SHAPES if isinstance(self.merge, ClusterMerge | MaximumMerge) else self.merge
         return merge.merge(Candidates.join(converted))
 
     def cascade(self, effort: Effort = "balanced", rotation: Rotation = "upright") -> Cascade:

@@ -15,7 +15,8 @@ from facesieve.features.hog import OrientedGradients
 from facesieve.training import growth
 from facesieve.training.data.sampling import Pyramids, objects_of
 from facesieve.training.patches import Jitter, PatchFormat, cut_patches
-from facesieve.training.recipes.planning import plan
+from facesieve.training.recipes import default
+from facesieve.training.recipes.planning import plan, symmetry_of
 from tests.builders import smileys, texture
 
 
@@ -36,6 +37,12 @@ def arrow(pen, x0, y0, x1, y1):
 
 def frame(pen, *box):
     pen.rectangle(box, fill=250, outline=0, width=4)
+
+
+@pytest.fixture(autouse=True)
+def short_training(monkeypatch):
+    monkeypatch.setattr(default, "_MIN_CROPS", 5000)
+    monkeypatch.setattr(default, "_CROPS_PER_OBJECT", 0)
 
 
 @pytest.fixture(scope="module")
@@ -178,6 +185,46 @@ def test_training_checks_its_output_first(cli, tmp_path):
     assert (tmp_path / "a.csv").read_text() == "precious"
 
 
+def test_classes_that_differ_only_in_colour(cli, rng, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    inks, rows = {"red": (200, 80, 40), "blue": (40, 80, 200), "green": (40, 160, 40)}, ["file,class,x1,y1,x2,y2"]
+    for number, name in enumerate(list(inks) * 8):
+        picture, (x, y) = Image.fromarray(texture(rng, 120, 120)).convert("RGB"), rng.integers(10, 70, 2)
+        ImageDraw.Draw(picture).ellipse([x, y, x + 40, y + 40], inks[name], "black", 2)
+        picture.save(f"{number}.png")
+        rows += [f"{number}.png,{name},{x},{y},{x + 41},{y + 41}"] * (number < 18)
+    Path("discs.csv").write_text("\n".join(rows))
+    status, out, _ = cli("train", "discs.csv", "--label", "red", "--label", "blue", "-o", "discs.model")
+    assert (status, "mAP50 100.0" in out) == (0, True)
+    detector = facesieve.load("discs.model")
+    assert (detector.labels, detector.input) == (("red", "blue"), "rgb")
+    assert [detector.detect(f"{number}.png").labels.tolist() for number in range(18, 24)] == [["red"], ["blue"], []] * 2
+    assert Path("discs.model").stat().st_size < 1_000_000  # The passes of the network share their weights.
+
+
+def test_a_class_is_not_mirrored_into_another(rng):
+    def sign(side):
+        def paint(pen, x0, y0, x1, y1):
+            frame(pen, x0, y0, x1, y1)
+            pen.circle([(x0 + x1) / 2 + 5 * side, (y0 + y1) / 2], 2, fill=0)
+
+        return scenes(rng, 30, paint)
+
+    examples = [fit_to_image(example) for side in (-1, 1) for example in sign(side)]
+    objects = replace(objects_of(examples), classes=np.repeat([0, 1], 30))
+    assert symmetry_of(examples, objects, 2, None, rng).may_mirror.tolist() == [False, False]
+
+
+def test_a_very_wide_box_keeps_its_width(rng):
+    def banner():
+        picture, (x, y) = Image.fromarray(texture(rng, 80, 420)), rng.integers(10, 45, 2)
+        frame(ImageDraw.Draw(picture), x, y, x + 330, y + 26)
+        return Example.of(np.asarray(picture), [x, y, x + 330, y + 26])
+
+    found = facesieve.train([banner() for _ in range(4)]).detect(banner().image)
+    assert found.xywh[:, 2].tolist() == [pytest.approx(330, rel=0.1)]
+
+
 def frames_and_arrows(rng, count):
     pairs = (("frame", scenes(rng, count, frame)), ("arrow", scenes(rng, count, arrow)))
     return [Example.of(e.image, e.boxes, [name]) for name, examples in pairs for e in examples]
@@ -187,6 +234,6 @@ def frames_and_arrows(rng, count):
 def test_every_class_is_learned_in_one_model(recipe, rng):
     examples = frames_and_arrows(rng, 5)
     detector = facesieve.train(*zip(*((e.image, e.boxes, e.labels) for e in examples), strict=True), recipe=recipe)
-    assert detector.labels == ("arrow", "frame")
+    assert (detector.labels, detector.input) == (("arrow", "frame"), "gray")
     unseen = frames_and_arrows(rng, 6)
     assert [detector.detect(e.image, threshold=0).labels[0] for e in unseen] == ["frame"] * 6 + ["arrow"] * 6

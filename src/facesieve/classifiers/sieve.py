@@ -13,7 +13,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats, Record
-from facesieve.features.channels import CELL, CHANNELS, PLANES, QUARTER_TURN, Planes, fill_channels, plane_size
+from facesieve.features.channels import (
+    CELL,
+    CHANNELS,
+    PLANES,
+    QUARTER_TURN,
+    Planes,
+    fill_channels,
+    fill_colour_channels,
+    luma_size,
+    plane_size,
+)
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import (
     LANES,
@@ -29,6 +39,7 @@ from facesieve.kernels.simd import (
     store,
     where,
 )
+from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.scan.pyramid import MARGIN, Layout, Pyramid, Window
 from facesieve.scan.stage import CLASS, POINTS, QUARTER, ROLL, SCORE, X0, X1, Y0, Y1, Candidates, Stage
 
@@ -85,6 +96,7 @@ class _ScanPlan(NamedTuple):
     window_columns: int
     box_width: float  # In pixels of a level.
     box_height: float
+    is_colour: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,12 +120,15 @@ class Sieve(Stage, kind="sieve"):
     row_step: int = 1  # Cells from one row of windows to the next, in levels that have many.
     turns: int = 1  # With 4, each window is also scored sideways and upside down.
     few_windows: int = 20_000
+    is_colour: bool = False
 
     def check(self) -> None:
         self.require_array("cells", np.uint8, (None, TESTS, 2, 3))
         learners = len(self.cells)
         self.require(learners % GROUP == 0, f"the learners must come in groups of {GROUP}")
-        self.require(self.cells[..., 0].max() < CHANNELS, "cells name a channel that does not exist")
+        self.require(isinstance(self.is_colour, bool), "is_colour must be true or false")
+        channels = PLANES if self.is_colour else CHANNELS
+        self.require(self.cells[..., 0].max() < channels, "cells name a channel that does not exist")
         self.require_array("margins", np.uint8, (learners, TESTS))
         self.require_array("tables", np.int8, (learners, 1 << TESTS))
         self.require(np.abs(self.tables.astype(int)).max(1).sum() < -_REJECTED - 1, "the score can overflow")
@@ -125,8 +140,13 @@ class Sieve(Stage, kind="sieve"):
         self.require_number("row_step", 1, 2, whole=True)
         self.require(isinstance(self.turns, int) and self.turns in (1, 4), "turns must be 1 or 4")
 
+    @property
+    def input_channels(self) -> int:
+        return COLOUR_CHANNELS if self.is_colour else 1
+
     def check_place(self, window: Window, *, first: bool) -> None:
         self.require(first, "it can only be the first stage")
+        self.require(window.is_scanned, "its window must be a scanned one")
         inside = self.cells[..., 1:] < window_cells(window, self.context)
         self.require(inside.all(), "cells lie outside the window")
         self.require(self.turns == 1 or window.width == window.height, "only a square window can be turned")
@@ -186,7 +206,7 @@ def _plan_scan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[_ScanPla
             first, last = max(start - step, 0), min(stop + 1, windows_down)
             left, top = CELL * (-overhang_x - 1), CELL * (first - overhang_y)
             band: Record = np.zeros((), _BAND)
-            band["address"], band["stride"] = offset + top * stride + left, stride
+            band["address"], band["stride"] = offset + top * stride + left * sieve.input_channels, stride
             band["columns"], band["rows"], band["row_step"] = columns, last - first, step
             band["own_start"], band["own_stop"] = start - first, stop - first
             band["x"], band["y"] = left + CELL * window_columns / 2, top + CELL * window_rows / 2
@@ -205,6 +225,7 @@ def _plan_scan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[_ScanPla
         window_columns=window_columns,
         box_width=float(layout.window.box_width),
         box_height=float(layout.window.box_height),
+        is_colour=sieve.is_colour,
     )
     return plan, capacities
 
@@ -212,9 +233,11 @@ def _plan_scan(sieve: Sieve, layout: Layout, threshold: float) -> tuple[_ScanPla
 @kernel
 def _scan(pixels: Bytes, plan: _ScanPlan, start: int, stop: int, found: Floats) -> int:
     """Write the local maxima of bands `start` to `stop` into `found`, and return their number."""
-    largest = 0
+    largest = largest_luma = 0
     for band in plan.bands[start:stop]:
         largest = max(largest, plane_size(band.columns, band.rows + plan.window_rows + 2))
+        largest_luma = max(largest_luma, luma_size(band.columns, band.rows + plan.window_rows))
+    luma = np.empty(largest_luma if plan.is_colour else 0, np.uint8)
     channels, scores = np.empty(PLANES * largest, np.uint8), np.empty(largest, np.int16)
     cells = plan.learners.cells
     offsets = np.empty(cells.shape[2], np.uint32)
@@ -226,7 +249,11 @@ def _scan(pixels: Bytes, plan: _ScanPlan, start: int, stop: int, found: Floats) 
         # 1. Compute the band's channels.
         cell_rows = rows + plan.window_rows - 1
         plane = plane_size(columns, cell_rows)
-        fill_channels(pixels, band.address, band.stride, Planes(channels, plane, cell_rows, columns))
+        planes = Planes(channels, plane, cell_rows, columns)
+        if plan.is_colour:
+            fill_colour_channels(pixels, band.address, band.stride, planes, luma)
+        else:
+            fill_channels(pixels, band.address, band.stride, planes)
         for turn in range(len(cells)):
             # 2. Find where each compared cell lies in the channels, from the window's first cell.
             cell_channel, cell_row, cell_column = cells[turn, 0], cells[turn, 1], cells[turn, 2]

@@ -31,6 +31,7 @@ class Template(Refiner, kind="template"):
     keypoints: int = 0
     merge_first: MergeRule | None = None
     previous_score_weight: float = 0.0
+    max_change: float = 4.0
 
     def check(self) -> None:
         super().check()

@@ -21,7 +21,6 @@ from facesieve.scan.stage import CLASS, POINTS, QUARTER, ROLL, SCORE, Candidates
 _BATCH = 8  # Crops in one pass. Their maps stay in the cache, and the last layers still fill a tile.
 _PIXELS_PER_TASK = 64_000
 _NEGLIGIBLE_ROLL = 0.14  # Radians. Rolls this near a multiple of 90 degrees snap to it, and crop five times faster.
-_MAX_CHANGE = 2.0  # Keeps boxes finite, whatever the weights.
 
 
 class Refiner(Stage):
@@ -37,6 +36,8 @@ class Refiner(Stage):
     previous_score_weight: float
     corrects_roll = False
     classes = 1
+    # The limit of each correction keeps boxes finite, whatever the weights. It also limits their log aspect ratio.
+    max_change = 4.0
 
     def check(self) -> None:
         self.require_number("box_height", 2, 256)
@@ -44,6 +45,7 @@ class Refiner(Stage):
         self.require(isinstance(self.merge_first, MergeRule | None), "merge_first must be a merge rule")
         self.require_number("previous_score_weight", 0, 4)
         self.require_number("classes", 1, 10_000, whole=True)
+        self.require_number("max_change", 0, 5)
 
     @property
     def class_count(self) -> int:
@@ -72,7 +74,12 @@ class Refiner(Stage):
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
         passed = np.empty((len(candidates), POINTS + 2 * self.keypoints), np.float32)
-        rules = np.float32(self.previous_score_weight), np.float32(threshold), self.corrects_roll
+        rules = (
+            np.float32(self.previous_score_weight),
+            np.float32(threshold),
+            self.corrects_roll,
+            float(self.max_change),
+        )
         table, outputs = candidates.table, self.outputs(pyramid, candidates)
         if self.classes > 1:
             table, logits = table.copy(), outputs[:, self.output_count - self.classes : self.output_count]
@@ -99,6 +106,7 @@ class Verifier(Refiner, kind="verifier"):
     effort: int = 1
     classes: int = 1
     squares_boxes: bool = False  # A candidate first becomes the square around it, so that any shape fits the crop.
+    max_change: float = 4.0
 
     def check(self) -> None:
         super().check()
@@ -180,6 +188,7 @@ def _apply_outputs(
     previous_score_weight: np.float32,
     threshold: np.float32,
     corrects_roll: bool,
+    limit: float,
     passed: Floats,
 ) -> int:
     """Write the corrected candidates that reach the threshold, and return their number."""
@@ -196,12 +205,14 @@ def _apply_outputs(
             for k in range(0, coordinates, 2):
                 shift = by_x * outputs[i, output.KEYPOINTS + k] + by_y * outputs[i, output.KEYPOINTS + k + 1]
                 passed[count, POINTS + k + axis] = centre + shift
-            centre += by_x * _bounded(outputs[i, output.CENTRE_X]) + by_y * _bounded(outputs[i, output.CENTRE_Y])
-            size = height * np.exp(_bounded(outputs[i, output.LOG_WIDTH + axis]))
+            centre += by_x * _bounded(outputs[i, output.CENTRE_X], limit) + by_y * _bounded(
+                outputs[i, output.CENTRE_Y], limit
+            )
+            size = height * np.exp(_bounded(outputs[i, output.LOG_WIDTH + axis], limit))
             passed[count, axis], passed[count, axis + 2] = centre - size / 2, centre + size / 2
         roll = table[i, ROLL]
         if corrects_roll:
-            roll += _bounded(outputs[i, output.KEYPOINTS + coordinates])
+            roll += _bounded(outputs[i, output.KEYPOINTS + coordinates], limit)
             square = QUARTER * np.rint(roll / QUARTER)
             roll = square if abs(roll - square) < _NEGLIGIBLE_ROLL else roll
         passed[count, SCORE], passed[count, ROLL], passed[count, CLASS] = score, roll, table[i, CLASS]
@@ -210,8 +221,8 @@ def _apply_outputs(
 
 
 @kernel
-def _bounded(change: float) -> float:
-    return min(max(change, -_MAX_CHANGE), _MAX_CHANGE)
+def _bounded(change: float, limit: float) -> float:
+    return min(max(change, -limit), limit)
 
 
 @kernel

@@ -18,10 +18,9 @@ from facesieve.classifiers.verifier import Verifier
 from facesieve.classifiers.window_stage import WindowStage
 from facesieve.detector import Detector
 from facesieve.evaluation.report import CurveGrid, Gallery, Item, Section
+from facesieve.features.channels import CHANNEL_NAMES, CHANNELS
 from facesieve.scan.pyramid import Window
 from facesieve.scan.stage import Stage
-
-_CHANNELS = "gray", "blurred gray", "edges across", "edges down", "edges falling", "edges rising"
 
 
 def model_sections(detector: Detector) -> list[Section]:
@@ -34,9 +33,10 @@ def model_sections(detector: Detector) -> list[Section]:
 
 def _stage_items(stage: Stage, window: Window) -> list[Item]:
     if isinstance(stage, Sieve):
-        attention = np.zeros((len(_CHANNELS), *window_cells(window, stage.context)))
+        names = CHANNEL_NAMES if stage.is_colour else CHANNEL_NAMES[:CHANNELS]
+        attention = np.zeros((len(names), *window_cells(window, stage.context)))
         np.add.at(attention, tuple(stage.cells.transpose(3, 0, 1, 2)), stage.tables.std(1)[:, None, None])
-        pictures = [("all channels", attention.sum(0)), *zip(_CHANNELS, attention, strict=True)]
+        pictures = [("all channels", attention.sum(0)), *zip(names, attention, strict=True)]
         return [Gallery("How much each cell counts", pictures)]
     if isinstance(stage, Dense | Verifier):
         return [Gallery("The first layer's filters", [("", w[..., 0]) for w in stage.network.layers[0].weights])]

@@ -1,6 +1,7 @@
-"""What the sieve sees: six channels of bytes, with one value for each cell of 2x2 pixels.
+"""What the sieve sees: channels of bytes, with one value for each cell of 2x2 pixels.
 
-The channels are gray, blurred gray, and the blurred edge strength in each of four directions.
+The channels are gray, blurred gray, and the blurred edge strength in each of four directions. Colour adds the
+two planes of chroma, and a neutral plane. A sieve only compares cells, so it needs that one to tell a colour by itself.
 """
 
 from typing import NamedTuple
@@ -8,15 +9,23 @@ from typing import NamedTuple
 import numpy as np
 
 from facesieve.arrays import Bytes
+from facesieve.features.colour import NEUTRAL, fill_chroma, fill_luma
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES, convert, distance, load, minimum, rounded_mean, store, view
+from facesieve.nn.inputs import COLOUR_CHANNELS
 
 CELL = 2
+CHANNEL_NAMES = (
+    *("gray", "blurred gray", "edges across", "edges down", "edges falling", "edges rising"),
+    *("red less green", "yellow less blue", "neutral"),
+)
 CHANNELS = 6
-PLANES = CHANNELS + 1
-"""The planes that `fill_channels` needs: one for each channel, and one as scratch space."""
+"""Those of a gray image."""
 
-QUARTER_TURN = np.array([0, 1, 3, 2, 5, 4], np.uint8)
+PLANES = len(CHANNEL_NAMES)
+"""The planes of a buffer: one for each channel. `fill_channels` uses the first of colour as scratch space."""
+
+QUARTER_TURN = np.array([0, 1, 3, 2, 5, 4, 6, 7, 8], np.uint8)
 """For each channel, the one that it becomes when the image is rotated by 90 degrees."""
 
 FILTER_RADIUS = CELL + 1
@@ -78,13 +87,35 @@ def fill_channels(pixels: Bytes, at: int, stride: int, planes: Planes) -> None:
             store(out, channel * plane + i, rounded_mean(outer, load(out, work + i + 1, LANES)))
 
 
-def patch_channels(patches: Bytes) -> Bytes:
-    """The channels of (n, height, width) patches, as (n, 6, rows, columns), without a border of two cells."""
+@kernel
+def luma_size(columns: int, rows: int) -> int:
+    """The bytes of scratch space that `fill_colour_channels` needs."""
+    return CELL * (columns + 2) * CELL * (rows + 4) + 2 * LANES
+
+
+@kernel
+def fill_colour_channels(pixels: Bytes, at: int, stride: int, planes: Planes, luma: Bytes) -> None:
+    """`fill_channels` for colour pixels. It reads one cell to each side of the image, and two above and below."""
+    width, size = CELL * (planes.columns + 2), planes.size
+    fill_luma(pixels, at - 2 * CELL * stride - CELL * COLOUR_CHANNELS, stride, CELL * (planes.rows + 4), width, luma)
+    fill_channels(luma, 2 * CELL * width + CELL, width, planes)
+    colours = planes.cells[CHANNELS * size :]
+    fill_chroma(pixels, at, stride, planes.rows, planes.columns, colours, colours[size:])
+    colours[2 * size : 3 * size] = NEUTRAL
+
+
+def patch_channels(patches: Bytes, chroma: Bytes | None = None) -> Bytes:
+    """The channels of (n, height, width) patches, as (n, channels, rows, columns), without a border of two cells.
+
+    For colour, `patches` and `chroma` are as `split_crops` gives them.
+    """
     count, height, width = patches.shape
     rows, columns = count * height // CELL, width // CELL
     slack = np.zeros(FILTER_RADIUS * width + 2 * LANES, np.uint8)
     plane = plane_size(columns, rows)
     out = np.empty(PLANES * plane, np.uint8)
     fill_channels(np.concatenate([slack, patches.ravel(), slack]), len(slack), width, Planes(out, plane, rows, columns))
-    cells = out.reshape(PLANES, plane)[:CHANNELS, : rows * columns]
-    return cells.reshape(CHANNELS, count, height // CELL, columns)[:, :, 2:-2, 2:-2].transpose(1, 0, 2, 3)
+    cells = out.reshape(PLANES, plane)[: CHANNELS if chroma is None else PLANES, : rows * columns]
+    if chroma is not None:
+        cells[CHANNELS:-1], cells[-1] = chroma.reshape(2, -1), NEUTRAL
+    return cells.reshape(len(cells), count, height // CELL, columns)[:, :, 2:-2, 2:-2].transpose(1, 0, 2, 3)

@@ -2,12 +2,52 @@
 
 import numpy as np
 
-from facesieve.arrays import Bytes, Floats
+from facesieve.arrays import Array, Bytes, Floats
+from facesieve.features.colour import split_crops
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES
-from facesieve.scan.pyramid import Levels, level_for, raster_of
-from facesieve.scan.resample import Canvas, resample, resample_turned
+from facesieve.scan.pyramid import Levels, Pyramid, level_for, raster_of
+from facesieve.scan.resample import Canvas, resample, resample_stretched, resample_turned
 from facesieve.scan.stage import QUARTER, ROLL, X0, X1, Y0, Y1
+
+# Where a crop lies in an image, in its pixels.
+_FOOTPRINT = np.dtype(
+    [
+        ("x", np.float64),  # The centre.
+        ("y", np.float64),
+        ("column_step", np.float64),  # From one column of the crop to the next; negative for a mirror image.
+        ("row_step", np.float64),
+        ("roll", np.float64),  # Clockwise radians.
+        ("scale", np.float64),  # The least scale of the level to cut it from.
+    ]
+)
+
+
+def footprints_of(middles: Array, steps: Array, rolls: Array) -> Array:
+    """Describe crops by their centres, (n, 2), their steps across and down, (n, 2), and their rolls."""
+    footprints = np.empty(len(middles), _FOOTPRINT)
+    footprints["x"], footprints["y"] = middles.T
+    footprints["column_step"], footprints["row_step"] = steps.T
+    footprints["roll"], footprints["scale"] = rolls, np.abs(steps.prod(1)) ** -0.5
+    return footprints
+
+
+def crop_footprints(pyramid: Pyramid, footprints: Array, width: int, height: int) -> tuple[Bytes, Bytes | None]:
+    """The luma and the chroma of a crop for each footprint; see `split_crops`."""
+    channels = pyramid.levels.reduced_format.channels
+    flat = np.empty(len(footprints) * width * height * channels + 2 * LANES, np.uint8)
+    _crop_footprints(pyramid.levels, footprints, width, height, flat)
+    return split_crops(flat, len(footprints), height, width, channels)
+
+
+@kernel
+def _crop_footprints(levels: Levels, footprints: Array, width: int, height: int, crops: Bytes) -> None:
+    for i, crop in enumerate(footprints):
+        level = level_for(levels.scales, crop.scale)
+        source, scale = raster_of(levels, level), levels.scales[level]
+        canvas = Canvas(crops, i * width * height * source.format.channels, width * source.format.channels, width)
+        column_step, row_step = crop.column_step * scale, crop.row_step * scale
+        resample_stretched(source, crop.x * scale, crop.y * scale, column_step, row_step, crop.roll, canvas, height)
 
 
 @kernel

@@ -56,11 +56,17 @@ def _encode(value: Any, name: str, arrays: dict[str, Array]) -> Any:
     if isinstance(value, Part):
         return {"kind": value.kind} | {key: _encode(v, f"{name}.{key}", arrays) for key, v in value.fields().items()}
     if isinstance(value, np.ndarray):
+        # Stages may share their weights, which are then written once.
+        name = next((other for other, array in arrays.items() if _is_same(array, value)), name)
         arrays[name] = value
         return {"array": name}
     if isinstance(value, tuple):
         return [_encode(item, f"{name}.{index}", arrays) for index, item in enumerate(value)]
     return value
+
+
+def _is_same(a: Array, b: Array) -> bool:
+    return (a.dtype, a.shape) == (b.dtype, b.shape) and a.tobytes() == b.tobytes()
 
 
 def _decode(node: Any, arrays: Mapping[str, Array], version: int) -> Any:

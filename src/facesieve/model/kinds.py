@@ -1,5 +1,6 @@
 """Every kind of part that a model file can name. Importing a part registers it."""
 
+import facesieve.classifiers.cell_network
 import facesieve.classifiers.components
 import facesieve.classifiers.dense
 import facesieve.classifiers.ensembles

@@ -26,5 +26,7 @@ def migrated(kind: str, fields: dict[str, Any], version: int) -> dict[str, Any]:
         fields["labels"] = (fields.pop("label"),)
     if kind == "detector" and version < 2:
         fields["calibrates_other_shapes"] = True
+    if kind in ("template", "verifier") and version < 2:
+        fields["max_change"] = 2.0
     renamed = _RENAMED_IN_FORMAT_2.get(kind, {}) if version < 2 else {}
     return {renamed.get(name, name): value for name, value in fields.items()}

@@ -106,14 +106,23 @@ def resample_turned(source: Raster, x: float, y: float, step: float, roll: float
 
     It takes any step. The rows of `out` must have no gaps, and a multiple of 16 pixels is written.
     """
+    resample_stretched(source, x, y, step, step, roll, out, height)
+
+
+@kernel
+def resample_stretched(
+    source: Raster, x: float, y: float, column_step: float, row_step: float, roll: float, out: Canvas, height: int
+) -> None:
+    """`resample_turned` with a step for each axis of the view. A negative step gives a mirror image."""
     width, size, pixels = out.width, source.format.size, source.pixels
     count = (width * height + 15) // 16 * 16
 
     # 1. Each pixel's place, in sixteenths from a pixel near the centre, so that it fits 32 bits in any image.
     column, row = min(max(int(x), 0), source.width - 1), min(max(int(y), 0), source.height - 1)
-    cosine, sine = 16 * step * np.cos(roll), 16 * step * np.sin(roll)
-    x_first = 16 * (x - 0.5) + 0.5 - (width * cosine - (height - 1) * sine) / 2 - 16 * column + _BIAS
-    y_first = 16 * (y - 0.5) + 0.5 - (width * sine + (height - 1) * cosine) / 2 - 16 * row + _BIAS
+    across_x, across_y = 16 * column_step * np.cos(roll), 16 * column_step * np.sin(roll)
+    down_x, down_y = -16 * row_step * np.sin(roll), 16 * row_step * np.cos(roll)
+    x_first = 16 * (x - 0.5) + 0.5 - (width * across_x + (height - 1) * down_x) / 2 - 16 * column + _BIAS
+    y_first = 16 * (y - 0.5) + 0.5 - (width * across_y + (height - 1) * down_y) / 2 - 16 * row + _BIAS
     x_low, x_high = max(_BIAS - 16 * column, 0), _BIAS + min(16 * (source.width - 1 - column), _BIAS)
     y_low, y_high = max(_BIAS - 16 * row, 0), _BIAS + min(16 * (source.height - 1 - row), _BIAS)
     offsets, fractions = np.empty(2 * count, np.int32), np.empty(2 * count, np.uint8)
@@ -121,8 +130,8 @@ def resample_turned(source: Raster, x: float, y: float, step: float, roll: float
         index = load(_LANE_CENTRES, 0, 16) + i
         down = convert(convert(index * (1 / width), np.int32), np.float32)
         across = index - down * width
-        xs = convert(minimum(maximum(across * cosine - down * sine + x_first, x_low), x_high), np.int32) - _BIAS
-        ys = convert(minimum(maximum(across * sine + down * cosine + y_first, y_low), y_high), np.int32) - _BIAS
+        xs = convert(minimum(maximum(across * across_x + down * down_x + x_first, x_low), x_high), np.int32) - _BIAS
+        ys = convert(minimum(maximum(across * across_y + down * down_y + y_first, y_low), y_high), np.int32) - _BIAS
         store(offsets, i, (ys >> 4) * source.stride + (xs >> 4) * size)
         store(offsets, count + i, ((ys + 15) >> 4) * source.stride + (xs >> 4) * size)
         store(fractions, i, convert(xs & 15, np.uint8))

@@ -72,6 +72,7 @@ class TrainingSet:
     checkpoints: Path | None = None  # A folder for pickles. Use one that only you can write to.
     mined_fraction: float = 1.0  # The fraction of the images that each round mines.
     advance: Advance | None = None  # Called after each round, if the caller shows the progress itself.
+    is_colour: bool = False
 
 
 SomeLearner = TypeVar("SomeLearner", bound=Learner)
@@ -115,7 +116,7 @@ def _sample(
     # Shift the pyramid's scales in each round, so that it sees new windows.
     min_size = training_set.min_size * training_set.window.scale_step ** rng.random()
     turns = rng.integers(1, 4, count) * (rng.random(count) < schedule.turned_fraction)
-    pyramids = Pyramids(training_set.examples, training_set.window, min_size, turns)
+    pyramids = Pyramids(training_set.examples, training_set.window, min_size, turns, training_set.is_colour)
     only_background = index > 0 and schedule.later_background > 0
     limit = schedule.later_background if only_background else schedule.background
     minable = [number for number, example in enumerate(training_set.examples) if example.exhaustive]

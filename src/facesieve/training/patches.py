@@ -1,19 +1,17 @@
 """Cutting training patches with random changes of geometry. Boxes and keypoints are changed to match."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from facesieve.arrays import Array, Bytes
+from facesieve.arrays import Array, Bytes, Ints
 from facesieve.classifiers.verifier import encode_targets
 from facesieve.datasets.example import Example
+from facesieve.features.crops import crop_footprints, footprints_of
 from facesieve.geometry import centres, from_centres, sizes, with_aspect
-from facesieve.kernels.compiler import kernel
-from facesieve.kernels.simd import LANES
 from facesieve.scan.pyramid import Pyramid, Window, level_for
-from facesieve.scan.resample import GRAY, Canvas, Raster, resample_turned
-from facesieve.training.data.sampling import Pyramids, Samples, mine, random_windows
+from facesieve.training.data.sampling import Pyramids, Samples, by_image, mine, random_windows
 
 
 @dataclass(frozen=True)
@@ -47,24 +45,13 @@ class Patches:
     boxes: Array  # (n, 4)
     keypoints: Array  # (n, k, 2)
     detail: Array  # (n,) image pixels for each patch pixel
+    chroma: Bytes | None = None  # Of colour patches, whose `pixels` are the luma; see `features.colour`.
 
     def targets(self, patch_format: PatchFormat) -> Array:
         """What a `Refiner` should output for each patch."""
         middle = np.array([[patch_format.width, patch_format.height]]) / 2
         candidate = from_centres(middle, np.full((1, 2), patch_format.box_height))
         return encode_targets(candidate.repeat(len(self.boxes), axis=0), self.boxes, self.keypoints)
-
-
-# Where a patch lies in an image or a level, in its pixels.
-_FOOTPRINT = np.dtype(
-    [
-        ("x", np.float64),  # The centre.
-        ("y", np.float64),
-        ("column_step", np.float64),  # From one column of the patch to the next; negative for a mirror image.
-        ("row_step", np.float64),
-        ("roll", np.float64),  # Clockwise radians.
-    ]
-)
 
 
 def cut_patches(
@@ -90,21 +77,18 @@ def cut_patches(
     rolls = samples.rolls + np.radians(noise(jitter.roll))
     is_mirrored = (rng.random(count) < 0.5) & (jitter.mirror is not None)
     signed_steps = steps * np.where(is_mirrored[:, None], (-1, 1), 1)
-    footprints = np.empty(count, _FOOTPRINT)
-    footprints["x"], footprints["y"] = middles.T
-    footprints["column_step"], footprints["row_step"] = signed_steps.T
-    footprints["roll"] = rolls
+    footprints = footprints_of(middles, signed_steps, rolls)
+    footprints["scale"] = 1 / detail
 
     # 2. Resample it from the smallest level that has enough detail.
-    pixels = np.empty((count, patch_format.height, patch_format.width), np.uint8)
-    order = np.argsort(samples.images, kind="stable")
-    images, starts = np.unique(samples.images[order], return_index=True)
-    for image, members in zip(images, np.split(order, starts[1:]), strict=False):
-        _, pyramid = pyramids.open(image, turned=turned)
-        levels = np.array([level_for(pyramid.layout.scales, scale) for scale in 1 / detail[members]])
-        for level in np.unique(levels):
-            chosen = members[levels == level]
-            pixels[chosen] = _cut_from_level(pyramid, level, footprints[chosen], patch_format, reflect=jitter.reflect)
+    pixels, chroma = cut_footprints(
+        lambda image: pyramids.open(image, turned=turned)[1],
+        samples.images,
+        footprints,
+        patch_format,
+        is_colour=pyramids.is_colour,
+        reflect=jitter.reflect,
+    )
 
     # 3. Move the box's centre and the keypoints into the patch.
     rotations = np.array([[np.cos(rolls), -np.sin(rolls)], [np.sin(rolls), np.cos(rolls)]]).transpose(2, 0, 1)
@@ -113,43 +97,47 @@ def cut_patches(
     keypoints = points[:, 1:]
     if jitter.mirror and keypoints.size:
         keypoints[is_mirrored] = keypoints[is_mirrored][:, jitter.mirror]
-    return Patches(pixels, from_centres(points[:, 0], extents / steps), keypoints, detail)
+    return Patches(pixels, from_centres(points[:, 0], extents / steps), keypoints, detail, chroma)
 
 
-def _cut_from_level(
-    pyramid: Pyramid, level: int, in_image: Array, patch_format: PatchFormat, *, reflect: bool
-) -> Bytes:
-    """The patches with the footprints `in_image`."""
-    footprints, width, height = in_image.copy(), patch_format.width, patch_format.height
-    for field in ("x", "y", "column_step", "row_step"):
-        footprints[field] *= pyramid.layout.scales[level]
-    source = pyramid.level(level)
-    if reflect:
+def cut_footprints(
+    pyramid_of: Callable[[int], Pyramid],
+    images: Ints,
+    footprints: Array,
+    patch_format: PatchFormat,
+    *,
+    is_colour: bool,
+    reflect: bool = False,
+) -> tuple[Bytes, Bytes | None]:
+    """The luma and the chroma of a patch for each footprint, cut from its image by the sampler that detection uses."""
+    count, width, height = len(images), patch_format.width, patch_format.height
+    luma = np.empty((count, height, width), np.uint8)
+    chroma = np.empty((2, count, height // 2, width // 2), np.uint8) if is_colour else None
+    for image, members in by_image(images):
+        if reflect:
+            luma[members] = _cut_with_reflection(pyramid_of(image), footprints[members], width, height)
+            continue
+        luma[members], colours = crop_footprints(pyramid_of(image), footprints[members], width, height)
+        if chroma is not None:
+            chroma[:, members] = colours
+    return luma, chroma
+
+
+def _cut_with_reflection(pyramid: Pyramid, in_image: Array, width: int, height: int) -> Bytes:
+    """Cut gray patches from levels that are extended by reflection."""
+    patches = np.empty((len(in_image), height, width), np.uint8)
+    levels = np.array([level_for(pyramid.layout.scales, scale) for scale in in_image["scale"]])
+    for level in np.unique(levels):
+        footprints = in_image[levels == level]
+        for field in ("x", "y", "column_step", "row_step"):
+            footprints[field] *= pyramid.layout.scales[level]
         margin = int(np.hypot(width * footprints["column_step"], height * footprints["row_step"]).max() / 2) + 2
-        source = np.pad(source, margin, mode="reflect")
         footprints["x"] += margin
         footprints["y"] += margin
-    flat = source.flatten()
-    flat.flags.writeable = False  # As a pyramid's pixels are, so that the sampler is compiled only once.
-    raster = Raster(flat, offset=0, stride=source.shape[1], width=source.shape[1], height=len(source), format=GRAY)
-    size = len(footprints) * height * width
-    out = np.empty(size + LANES, np.uint8)
-    _resample_patches(raster, footprints, width, height, out)
-    return out[:size].reshape(-1, height, width)
-
-
-@kernel
-def _resample_patches(source: Raster, footprints: Array, width: int, height: int, out: Bytes) -> None:
-    """Cut the patches with the sampler that detection uses."""
-    for index, patch in enumerate(footprints):
-        # The sampler has one step for both axes, so a stretched or mirrored patch is cut one row at a time.
-        rows = height if patch.column_step == patch.row_step else 1
-        down_x, down_y = -np.sin(patch.roll) * patch.row_step, np.cos(patch.roll) * patch.row_step
-        for first_row in range(0, height, rows):
-            from_centre = first_row + (rows - height) / 2
-            x, y = patch.x + from_centre * down_x, patch.y + from_centre * down_y
-            canvas = Canvas(out, (index * height + first_row) * width, width, width)
-            resample_turned(source, x, y, patch.column_step, patch.roll, canvas, rows)
+        padded = np.pad(pyramid.level(level), margin, mode="reflect")
+        no_levels = Pyramid(padded, pyramid.layout.window, min_size=1e9)
+        patches[levels == level] = crop_footprints(no_levels, footprints, width, height)[0]
+    return patches
 
 
 def cut_windows(

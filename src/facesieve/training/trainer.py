@@ -19,11 +19,18 @@ from facesieve.datasets.example import Example
 from facesieve.detector import Detector
 from facesieve.errors import OptionError
 from facesieve.evaluation import average_precisions
-from facesieve.kernels.workers import available_cores
 from facesieve.training.calibration import best_threshold, calibrate, judge, with_calibration_of
-from facesieve.training.data.reading import classified_objects, read_examples, read_negatives, read_pixels
+from facesieve.training.data.reading import (
+    classified_objects,
+    decoding_threads,
+    read_examples,
+    read_negatives,
+    usable_labels,
+)
+from facesieve.training.data.sampling import read_pixels
 from facesieve.training.data.splitting import hold_out, thumbnail
 from facesieve.training.recipes import custom
+from facesieve.training.recipes.default import default_recipe
 from facesieve.training.recipes.planning import default_min_size
 from facesieve.training.task import Recipe, Task
 
@@ -36,11 +43,10 @@ def _network(task: Task) -> Generator[Detector, None, None]:
     return fine_tune(task)
 
 
-RECIPES: dict[str, Recipe] = {**custom.RECIPES, "network": _network}
+RECIPES: dict[str, Recipe] = {"default": default_recipe, "network": _network, **custom.RECIPES}
 
 _MIN_IOU = 0.5
 _MAX_DECODED_PIXELS = 150_000_000  # A data set with no more pixels than this is decoded once and kept in memory.
-_MAX_DECODING_THREADS = 8
 _MIN_CHROMA, _MIN_COLOUR_FRACTION = 6, 0.2  # Data has colour if this fraction of its images have this much somewhere.
 
 
@@ -97,14 +103,15 @@ def train(
 
 def prepare(examples: Sequence[Example], mirror: bool | None, seed: int) -> Task:
     """Look at each image once, and choose what does not depend on the recipe."""
-    objects, labels = classified_objects(examples)
+    labels = usable_labels(examples)
+    objects = classified_objects(examples, labels)
     fits_in_memory = sum(example.width * example.height for example in examples) <= _MAX_DECODED_PIXELS
 
     def decode(example: Example) -> tuple[Example, Bytes]:
         pixels = read_pixels(example.image)
         return replace(example, image=pixels) if fits_in_memory else example, thumbnail(pixels)
 
-    with ThreadPoolExecutor(min(available_cores(), _MAX_DECODING_THREADS)) as pool:
+    with ThreadPoolExecutor(decoding_threads()) as pool:
         decoded, thumbnails = zip(*pool.map(decode, examples), strict=True)
     has_colour = np.ptp(thumbnails, axis=3).max((1, 2)) >= _MIN_CHROMA
     task = Task(

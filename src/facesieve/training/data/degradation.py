@@ -1,10 +1,11 @@
-"""Random changes of appearance: light, blur, occlusion and noise."""
+"""Random changes of appearance: light, colour, blur, occlusion and noise."""
 
 from dataclasses import dataclass
 
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats
+from facesieve.features.colour import NEUTRAL
 from facesieve.kernels.compiler import kernel
 from facesieve.training.patches import Patches, PatchFormat
 
@@ -37,6 +38,7 @@ class Degradation:
     blur: float = 0.0  # Only for patches that were scaled down, since the others are already soft.
     occlusion: float = 0.0
     noise: float = 0.0
+    colour: float = 0.0
 
 
 def degrade(
@@ -69,6 +71,23 @@ def degrade(
     limits = len(occluders), len(noise_table) - patch_format.width * patch_format.height
     changes["occluder"], changes["noise_start"] = rng.integers(limits, size=(count, 2)).T
     _degrade(patches.pixels, changes, occluders, noise_table)
+
+    if patches.chroma is not None:
+        # As complex numbers, a product changes the saturation and the hue, and a sum is a colour cast.
+        log_saturation, hue, *cast = sometimes(chances.colour, rng.normal(size=(4, count)) * [[0.25], [0.1], [3], [3]])
+        gains = np.sqrt(changes["contrast"]) * np.exp(log_saturation + 1j * hue)
+        _tint(patches.chroma, gains.astype(np.complex64), (cast[0] + 1j * cast[1]).astype(np.complex64))
+
+
+@kernel
+def _tint(chroma: Bytes, gains: Array, casts: Array) -> None:
+    neutral = np.float32(NEUTRAL)
+    for i in range(len(gains)):
+        redness, yellowness, gain, cast = chroma[0, i].ravel(), chroma[1, i].ravel(), gains[i], casts[i]
+        for j in range(len(redness)):
+            red, yellow = np.float32(redness[j]) - neutral, np.float32(yellowness[j]) - neutral
+            redness[j] = min(max(np.int32(gain.real * red - gain.imag * yellow + cast.real + neutral + 0.5), 0), 255)
+            yellowness[j] = min(max(np.int32(gain.imag * red + gain.real * yellow + cast.imag + neutral + 0.5), 0), 255)
 
 
 @kernel

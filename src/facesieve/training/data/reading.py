@@ -8,16 +8,18 @@ from typing import Any
 
 import numpy as np
 
-from facesieve.arrays import Bytes
 from facesieve.datasets.classes import choose_classes, class_names, normalised_label, with_classes
 from facesieve.datasets.example import BoxInfo, Example
 from facesieve.datasets.fitting import fit_to_image
 from facesieve.datasets.reading import read_background, read_dataset
 from facesieve.errors import DataError
-from facesieve.images import ImageLike, read_pages
-from facesieve.training.data.sampling import Samples, objects_of
+from facesieve.images import ImageLike
+from facesieve.kernels.workers import available_cores
+from facesieve.training.data.sampling import Samples, objects_of, read_pixels
 
 log = logging.getLogger("facesieve.training")
+
+_MAX_DECODING_THREADS = 8  # Each holds a whole image.
 
 
 def read_examples(data: Any, boxes: Sequence[Any] | None, classes: Sequence[Any] | None, label: Any) -> list[Example]:
@@ -46,24 +48,32 @@ def read_negatives(negatives: Any) -> list[Example]:
     return [replace(example, ignored=np.ones_like(example.ignored)) for group in groups for example in group]
 
 
-def classified_objects(examples: Sequence[Example]) -> tuple[Samples, tuple[str, ...]]:
-    """The objects with their class indices, and the names of the classes that have any."""
-    objects, classes = objects_of(examples), class_names(examples)
-    if not len(objects):
+def usable_labels(examples: Sequence[Example]) -> tuple[str, ...]:
+    """The names of the classes that have objects."""
+    names, classes = _object_names(examples), class_names(examples)
+    if not names:
         raise DataError("there are no usable boxes to learn from")
     if len(classes) < 2:
-        return objects, classes or ("object",)
-    names = np.concatenate([example.labels[~example.ignored] for example in examples]).tolist()
+        return classes or ("object",)
     labels = tuple(sorted(set(names), key=classes.index))
     for name in classes:
         if name not in labels:
             log.warning("the class %r has no usable boxes, so the model will not have it", name)
-    return replace(objects, classes=np.array([labels.index(name) for name in names])), labels
+    return labels
 
 
-def read_pixels(image: ImageLike) -> Bytes:
-    """The first page: RGB if it is stored in colour, and otherwise gray."""
-    return next(read_pages(image, colour=True)).pixels
+def classified_objects(examples: Sequence[Example], labels: Sequence[str]) -> Samples:
+    """The objects, with their classes as indices into `labels`."""
+    classes = [labels.index(name) if len(labels) > 1 else 0 for name in _object_names(examples)]
+    return replace(objects_of(examples), classes=np.array(classes, np.int64))
+
+
+def decoding_threads() -> int:
+    return min(available_cores(), _MAX_DECODING_THREADS)
+
+
+def _object_names(examples: Sequence[Example]) -> list[str]:
+    return [name for example in examples for name in example.labels[~example.ignored].tolist()]
 
 
 def _chosen(examples: Sequence[Example], wanted: Sequence[str]) -> list[Example]:

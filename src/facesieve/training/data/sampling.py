@@ -1,14 +1,15 @@
 """Choosing what to train on: the objects, and hard negatives (background that a detector mistakes for an object)."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from facesieve.arrays import Array, Ints, Mask
+from facesieve.arrays import Array, Bytes, Ints, Mask
 from facesieve.datasets.example import Example
 from facesieve.geometry import from_centres, intersections, ious, sizes
+from facesieve.images import ImageLike, read_pages
 from facesieve.scan.pyramid import Pyramid, Window
 from facesieve.scan.stage import POINTS, SCORE, Candidates
 
@@ -63,6 +64,18 @@ def draw_by_weight(weights: Array, count: int, phase: float) -> Ints:
     return cumulative.searchsorted((np.arange(count) + phase) / count * cumulative[-1:].sum())
 
 
+def by_image(images: Ints) -> Iterator[tuple[int, Ints]]:
+    """Each image's index, with the positions in `images` that hold it."""
+    order = np.argsort(images, kind="stable")
+    distinct, starts = np.unique(images[order], return_index=True)
+    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
+
+
+def read_pixels(image: ImageLike) -> Bytes:
+    """The first page: RGB if it is stored in colour, and otherwise gray."""
+    return next(read_pages(image, colour=True)).pixels
+
+
 def objects_of(examples: Sequence[Example]) -> Samples:
     """Every box that is not ignored, each with the same weight."""
     pieces = []
@@ -101,6 +114,7 @@ class Pyramids:
     window: Window
     min_size: float
     turns: Ints  # The quarter turns of each image when it is used as background.
+    is_colour: bool = False
 
     @classmethod
     def plain(cls, examples: Sequence[Example], window: Window) -> Self:
@@ -110,9 +124,11 @@ class Pyramids:
     def open(self, index: int, *, turned: bool) -> tuple[Example, Pyramid]:
         """An example and its pyramid. With `turned`, the image is rotated by its `turns` for use as background."""
         example = self.examples[index]
+        pixels = read_pixels(example.image) if self.is_colour else example.gray()
         if turned and self.turns[index]:
-            example = example.as_turned_background(self.turns[index])
-        return example, Pyramid(example.gray(), self.window, self.min_size)
+            one_channel = replace(example, image=np.atleast_3d(pixels)[..., 0])
+            example, pixels = one_channel.as_turned_background(self.turns[index]), np.rot90(pixels, self.turns[index])
+        return example, Pyramid(pixels, self.window, self.min_size, is_colour=self.is_colour)
 
 
 def mine(

@@ -1,4 +1,4 @@
-"""Recipes for a user's own objects. Each trains a sieve, and then the stages that the recipe is named for."""
+"""The papers' classifiers as recipes for a user's own objects, and the sieve that goes before them."""
 
 import functools
 import logging
@@ -9,16 +9,13 @@ import numpy as np
 
 from facesieve.classifiers.sieve import Sieve
 from facesieve.classifiers.svm import Kernel
-from facesieve.classifiers.verifier import Refiner
 from facesieve.datasets.example import Example
 from facesieve.detector import Detector
 from facesieve.features.census import WithCensus
 from facesieve.features.gray import EqualisedGray, LogisticGray
-from facesieve.features.hog import OrientedGradients
 from facesieve.features.masks import full_mask
 from facesieve.geometry import with_aspect
 from facesieve.kernels.simd import LANES
-from facesieve.options import EFFORTS
 from facesieve.progress import Advance, steps
 from facesieve.scan.clustering import MaximumMerge
 from facesieve.scan.merging import MergeRule, OverlapMerge
@@ -31,11 +28,10 @@ from facesieve.training.data.degradation import Degradation
 from facesieve.training.data.sampling import Samples
 from facesieve.training.growth import grow_parts
 from facesieve.training.learners import SVM, SNoW
-from facesieve.training.patches import Jitter, PatchFormat
+from facesieve.training.patches import Jitter
 from facesieve.training.recipes.planning import Plan, plan, split_by_shape
 from facesieve.training.stages.sieve_learner import SieveLearner
-from facesieve.training.stages.sieve_threshold import sieve_thresholds
-from facesieve.training.stages.template_learner import TemplateLearner
+from facesieve.training.stages.sieve_threshold import with_thresholds
 from facesieve.training.task import Task
 from facesieve.training.window_learner import Mining, WindowLearner
 
@@ -45,9 +41,7 @@ SIEVE_ROUNDS = 3
 
 _MINED_PIXELS = 250_000_000  # Each round of bootstrapping searches about this many pixels at most.
 
-_TEMPLATE_BOX_SIDE, _TEMPLATE_CELL = 48, 6  # In pixels of the template's crop.
-_DEGRADATION = Degradation(light=0.3, blur=0.3, occlusion=0.1, noise=0.2)
-_FIRST_MERGE = OverlapMerge(max_iou=0.6)
+_DEGRADATION = Degradation(light=0.3, blur=0.3, occlusion=0.1, noise=0.2, colour=0.7)
 _MERGE = OverlapMerge(max_iou=0.3, max_inside=0.7, blend_iou=0.5)
 
 
@@ -95,9 +89,8 @@ class PerClassRecipe:
     rounds: int
     thresholds: tuple[float, ...]  # One for each stage that `train` returns.
     merge: MergeRule = _MERGE
-    # The prior of the calibration: the usual log odds for each unit of score, and the usual score at even odds.
+    # The prior of the calibration: the usual log odds for each unit of score.
     log_odds_per_score: float
-    even_score: float = 0.0
 
     def __call__(self, task: Task) -> Generator[Detector, None, None]:
         trial, rng = task.without_held_out(), np.random.default_rng(task.seed)
@@ -136,21 +129,14 @@ class PerClassRecipe:
             advance=advance,
         )
         job = Job(training_set, chosen, self.rounds)
-        sieve = train_sieve(job)
-        by_effort = sieve_thresholds(sieve, job.with_window_aspect(), chosen.min_size)
+        sieve, by_effort = with_thresholds(train_sieve(job), job.with_window_aspect(), chosen.min_size)
         stages = self.train(job, sieve, by_effort[-1])
-        # A later stage may add part of the sieve's score to its own. Every candidate's sieve score is at least the
-        # sieve's threshold, so that much is no evidence of an object, and the later thresholds rise by it.
-        weights = [stage.previous_score_weight if isinstance(stage, Refiner) else 0 for stage in stages]
-        inherited = np.outer(by_effort, np.cumprod([1, *weights]))
-        even_score = self.even_score + float(inherited[EFFORTS.index("balanced"), -1])
         return Detector(
             window=chosen.window,
             stages=(sieve, *stages),
             merge=self.merge,
-            stage_thresholds=(inherited + (0, *self.thresholds)).astype(np.float32),
+            stage_thresholds=np.array([(threshold, *self.thresholds) for threshold in by_effort], np.float32),
             confidence_slope=self.log_odds_per_score,
-            confidence_offset=-self.log_odds_per_score * even_score,
             min_size=chosen.min_size,
             labels=(label,),
         )
@@ -161,47 +147,22 @@ def _with_one_class(example: Example, label: str) -> Example:
     return example.only((example.labels == label) | (example.labels == ""))
 
 
-def train_sieve(job: Job) -> Sieve:
-    count = job.scaled(per_object=120, minimum=4096, maximum=40_000)
+def train_sieve(job: Job, max_patches: int = 40_000) -> Sieve:
+    count = job.scaled(per_object=120, minimum=4096, maximum=max_patches)
     # With few objects, few trials and strong smoothing generalise best.
     learner = SieveLearner(
         job.plan.window,
         sizes=(24, 56, 96),
-        trials=job.scaled(per_object=2, minimum=40, maximum=1000),
-        sample_size=min(count, 16_384) // LANES * LANES,
+        trials=job.scaled(per_object=2, minimum=40, maximum=max_patches // 40),
+        sample_size=min(count, max_patches * 2 // 5) // LANES * LANES,
         smoothing=2 / job.scaled(per_object=1, minimum=20, maximum=10_000),
         mines_all_windows=True,
+        is_colour=job.training_set.is_colour,
     )
     schedule = job.schedule(objects=count, background=2 * count, jitter=job.jitter(shift=0.05, scale=0.1))
     sieve = bootstrap("sieve", learner, replace(schedule, rounds=SIEVE_ROUNDS), job.with_window_aspect()).sieve
     assert sieve
     return sieve.without_exits()
-
-
-def _train_template(job: Job, sieve: Sieve, sieve_threshold: float) -> tuple[Stage, ...]:
-    window, count = job.plan.window, job.scaled(per_object=40, minimum=800, maximum=4000)
-    zoom = _TEMPLATE_BOX_SIDE / np.sqrt(window.box_width * window.box_height)
-    columns, rows = (round(zoom * side / _TEMPLATE_CELL) for side in (window.width, window.height))
-    learner = TemplateLearner(
-        earlier_stages=(sieve,),
-        thresholds=(sieve_threshold,),
-        patch_format=PatchFormat(
-            width=columns * _TEMPLATE_CELL,
-            height=rows * _TEMPLATE_CELL,
-            box_height=float(zoom * window.box_height),
-            aspect=window.aspect,
-        ),
-        features=OrientedGradients(columns, rows, cell=_TEMPLATE_CELL),
-        merge_first=_FIRST_MERGE,
-    )
-    background, jitter = max(count, 1000), job.jitter(shift=0.04, scale=0.072)
-    schedule = job.schedule(objects=count, background=background, later_background=background // 2, jitter=jitter)
-    # Blur would remove the fine edges that identify an object when there are few examples.
-    schedule = replace(schedule, object_augmentation=Augmentation(jitter, replace(_DEGRADATION, blur=0.05)))
-    template = bootstrap("template", learner, schedule, job.training_set).template
-    assert template
-    # The template runs twice, the second time on the box that it corrected. All three stages add to the score.
-    return replace(template, previous_score_weight=0.2), replace(template, previous_score_weight=0.25)
 
 
 def _train_svm(job: Job, sieve: Sieve, sieve_threshold: float, *, kernel: Kernel, C: float) -> tuple[Stage, ...]:
@@ -279,9 +240,6 @@ def _condition_recipe(condition: conditions.Condition) -> PerClassRecipe:
 
 
 RECIPES = {
-    "default": PerClassRecipe(
-        train=_train_template, rounds=3, thresholds=(-0.7, -3.0), log_odds_per_score=3, even_score=0.6
-    ),
     "svm": _svm_recipe("quadratic", C=0.01),
     "svm-linear": _svm_recipe("linear", C=0.1),
     "svm-cubic": _svm_recipe("cubic", C=0.001),

@@ -6,7 +6,7 @@ import numpy as np
 
 from facesieve.arrays import Array, Bytes, Ints
 from facesieve.classifiers.sieve import GROUP, TESTS, UNIT, Sieve, window_cells
-from facesieve.features.channels import CELL, CHANNELS, patch_channels
+from facesieve.features.channels import CELL, CHANNELS, PLANES, patch_channels
 from facesieve.kernels.compiler import kernel
 from facesieve.kernels.simd import LANES, bits, count_ones, load, saturating_add
 from facesieve.scan.pyramid import Pyramid, Window
@@ -16,6 +16,7 @@ from facesieve.training.patches import Patches, PatchFormat
 
 _CELL_A, _CELL_B, _MARGIN = range(3)  # The columns of a table of tests. A cell is an index into the flat channels.
 _MARGINS = np.array([0, 0, 1, 2, 3, 5, 8, 12, 18, 26, 40])
+_COLOUR_MARGINS = np.array([55, 75])
 _CAPPED_FRACTION = 0.3  # This fraction of the objects, the hardest, has its weight capped, since some labels are wrong.
 _EXIT_LOSS = 0.03  # The fraction of passing windows that an early exit may reject. Each object has several.
 
@@ -31,13 +32,15 @@ class SieveLearner:
     sample_size: int = 49_152  # The patches of each class that they are tried on. It must be a multiple of 64.
     smoothing: float = 2e-4  # Added to both classes' weights in each table entry. More of it reduces overfitting.
     mines_all_windows: bool = False  # Mine among all windows, and not only those that score like objects.
+    is_colour: bool = False
     sieve: Sieve | None = field(default=None, init=False)
     lenient_threshold: float = field(default=0.0, init=False)  # A threshold that nearly all objects pass.
 
     def __post_init__(self) -> None:
         rows, columns = window_cells(self.window, self.context)
         self.patch_format = PatchFormat(CELL * (columns + 4), CELL * (rows + 4), self.window.box_height)
-        self._shape = CHANNELS, rows, columns
+        self._margins = np.r_[_MARGINS, _COLOUR_MARGINS] if self.is_colour else _MARGINS
+        self._shape = PLANES if self.is_colour else CHANNELS, rows, columns
         self._tests = np.empty((0, TESTS, 3), np.int64)
         self._tables = np.empty((0, 1 << TESTS), np.int8)
 
@@ -51,7 +54,7 @@ class SieveLearner:
         return self.sieve.run(pyramid, None, self.lenient_threshold)
 
     def fit(self, objects: Patches, background: Patches, progress: tuple[int, int], rng: np.random.Generator) -> str:
-        rows = [patch_channels(p.pixels).reshape(len(p.pixels), -1) for p in (objects, background)]
+        rows = [patch_channels(p.pixels, p.chroma).reshape(len(p.pixels), -1) for p in (objects, background)]
         columns = [_transpose(cells, np.arange(len(cells))) for cells in rows]
         trace = [table[_codes(columns[0], tests)] for tests, table in zip(self._tests, self._tables, strict=True)]
         object_scores = sum((step / UNIT for step in trace), np.zeros(len(rows[0])))
@@ -102,13 +105,17 @@ class SieveLearner:
         b = np.where(rng.random((count, 1)) < 0.6, near, b)
         # Gray is compared with gray, and an edge with an edge of any direction.
         b[:, 0] = np.where((a[:, 0] < 2) | (rng.random(count) < 0.4), a[:, 0], rng.integers(2, CHANNELS, count))
-        return self._pack(a, b, rng.choice(_MARGINS, count))
+        if self.is_colour:  # Chroma is compared with chroma, or with the neutral plane.
+            b[:, 0] = np.where(a[:, 0] < CHANNELS, b[:, 0], rng.integers(CHANNELS, PLANES, count))
+        return self._pack(a, b, rng.choice(self._margins, count))
 
     def _nudge(self, tests: Ints, rng: np.random.Generator) -> Ints:
         cells = np.stack(np.unravel_index(tests[:, [_CELL_A, _CELL_B]].T, self._shape), axis=-1)
         moves = rng.choice([-1, 0, 1], cells.shape, p=[0.13, 0.74, 0.13])
         a, b = (cells + moves).clip(0, np.subtract(self._shape, 1))
-        return self._pack(a, b, np.where(rng.random(len(a)) < 0.5, tests[:, _MARGIN], rng.choice(_MARGINS, len(a))))
+        return self._pack(
+            a, b, np.where(rng.random(len(a)) < 0.5, tests[:, _MARGIN], rng.choice(self._margins, len(a)))
+        )
 
     def _pack(self, a: Ints, b: Ints, margins: Ints) -> Ints:
         return np.column_stack([*(np.ravel_multi_index(tuple(c.T), self._shape) for c in (a, b)), margins])
@@ -132,6 +139,7 @@ class SieveLearner:
             exit_offsets=exit_offsets.astype(np.float32),
             exit_slopes=exit_slopes.astype(np.float32),
             context=self.context,
+            is_colour=self.is_colour,
         )
 
 

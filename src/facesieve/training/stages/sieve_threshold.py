@@ -1,12 +1,13 @@
 """Choosing a sieve's thresholds: low enough to pass its objects, but not so low as to flood the next stage."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from facesieve.classifiers.sieve import Sieve
 from facesieve.geometry import ious
-from facesieve.scan.pyramid import Pyramid
 from facesieve.training.bootstrap import TrainingSet
-from facesieve.training.data.sampling import is_background
+from facesieve.training.data.sampling import Pyramids, is_background
 
 # For each effort, the background candidates to allow for each pixel of the pyramid. This sets the lowest threshold.
 _CANDIDATES_PER_PIXEL = np.array([1e-4, 4e-4, 2e-3])
@@ -17,17 +18,19 @@ _OBJECTS_FOR_HALF_TRUST = (
     100
 )
 _MAX_IMAGES = 100
+# Large objects are in small levels, which give few candidates. At 1, all those levels would give about as many.
+_LENIENCY = 0.6
 
 
-def sieve_thresholds(sieve: Sieve, training_set: TrainingSet, min_size: float) -> list[float]:
-    """The sieve's threshold for each effort, measured on some of the training images."""
+def with_thresholds(sieve: Sieve, training_set: TrainingSet, min_size: float) -> tuple[Sieve, list[float]]:
+    """The sieve with its `threshold_drop`, and its threshold for each effort. They are measured on training images."""
     minable = [index for index, example in enumerate(training_set.examples) if example.exhaustive]
     with_objects = np.unique(training_set.objects.images).tolist()
     minable, with_objects = (group[:: len(group) // _MAX_IMAGES + 1] for group in (minable, with_objects))
+    pyramids = Pyramids(training_set.examples, training_set.window, min_size, np.empty(0, int), sieve.is_colour)
     background, objects, pixels = [], [], 0.0
     for index in sorted({*minable, *with_objects}):
-        example = training_set.examples[index]
-        pyramid = Pyramid(example.gray(), training_set.window, min_size)
+        example, pyramid = pyramids.open(index, turned=False)
         found = sieve.run(pyramid, None, -1e6)
         overlaps = ious(training_set.objects.boxes[training_set.objects.images == index], found.boxes)
         objects += np.where(overlaps > 0.5, found.scores, -1e4).max(1, initial=-1e4).tolist()
@@ -38,4 +41,6 @@ def sieve_thresholds(sieve: Sieve, training_set: TrainingSet, min_size: float) -
     lowest = ranked[np.minimum(_CANDIDATES_PER_PIXEL * pixels, len(ranked) - 1).astype(int)].clip(min=-100)
     count = training_set.objects.distinct()
     gap = np.maximum(np.quantile(objects, 0.02) - lowest, 0)
-    return (lowest + _STRICTNESS * count / (count + _OBJECTS_FOR_HALF_TRUST) * gap).tolist()
+    thresholds = lowest + _STRICTNESS * count / (count + _OBJECTS_FOR_HALF_TRUST) * gap
+    score_per_doubling = (lowest[0] - lowest[-1]) / np.log2(_CANDIDATES_PER_PIXEL[-1] / _CANDIDATES_PER_PIXEL[0])
+    return replace(sieve, threshold_drop=float(_LENIENCY * score_per_doubling)), thresholds.tolist()

@@ -1,0 +1,161 @@
+"""The default recipe: a sieve that finds objects of any class, and a cell network that names them and fits their boxes.
+
+Both are shared by all classes, so more classes cost little more time. Only a second shape needs a second sieve.
+"""
+
+import logging
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from facesieve.classifiers.cell_network import CellNetwork
+from facesieve.classifiers.sieve import Sieve
+from facesieve.detector import Detector
+from facesieve.geometry import intersections, ious, sizes
+from facesieve.progress import Advance, steps
+from facesieve.scan.merging import OverlapMerge
+from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.training.bootstrap import TrainingSet
+from facesieve.training.data.pieces import cut_into_pieces
+from facesieve.training.data.reading import classified_objects
+from facesieve.training.data.sampling import Samples, by_image
+from facesieve.training.patches import Jitter
+from facesieve.training.recipes.custom import SIEVE_ROUNDS, Job, train_sieve
+from facesieve.training.recipes.planning import (
+    Plan,
+    Symmetry,
+    are_crops,
+    reachable,
+    split_by_shape,
+    symmetry_of,
+    window_for,
+)
+from facesieve.training.stages.cell_network_learner import CellNetworkLearner
+from facesieve.training.stages.sieve_threshold import with_thresholds
+from facesieve.training.task import Task
+
+log = logging.getLogger("facesieve.training")
+
+_MAX_ASPECT_RANGE = 3.5  # Of one sieve. It is wide, because the network corrects the boxes.
+_CROPS_PER_OBJECT, _MIN_CROPS, _MAX_CROPS = 700, 16_000, 140_000
+_ROUNDS = 6
+_FINAL_ROUNDS, _FINAL_FRACTION, _FINAL_RATE = 2, 0.3, 0.5  # Going on with all the images: its length and its rate.
+_MAX_SIEVE_PATCHES = 16_384
+_MAX_CANDIDATES = 50_000
+_MINED_PIXELS = 30_000_000  # Each round of a sieve's bootstrapping searches about this many pixels at most.
+_THRESHOLDS = -4.5, -4.5, -6.0  # Of each pass of the network.
+_BEFORE_PASSES = OverlapMerge(0.6), OverlapMerge(0.7), OverlapMerge(0.85)
+_PREVIOUS_WEIGHTS = 0.0, 0.2, 0.5
+
+
+@dataclass(frozen=True)
+class _Proposer:
+    """A sieve for one shape."""
+
+    window: Window
+    sieve: Sieve
+    thresholds: list[float]  # For each effort.
+
+
+def default_recipe(task: Task) -> Generator[Detector, None, None]:
+    rng = np.random.default_rng(task.seed)
+    tight, merge = are_crops(task.examples, task.objects), _merge_rule(task.objects)
+    pieces = cut_into_pieces(task.examples, is_colour=task.is_colour, are_crops=tight, seed=task.seed)
+    objects = classified_objects(pieces.examples, task.labels)
+    # A rare class is drawn more often than its share, though less often than a common one.
+    objects = replace(objects, weights=np.bincount(objects.classes)[objects.classes] ** -0.5)
+    task = replace(task, examples=pieces.examples, objects=objects, held_out=task.held_out[pieces.sources])
+    trial = task.without_held_out()
+    symmetry = symmetry_of(task.examples, objects, len(task.labels), task.mirror, rng)
+    windows = [window_for(trial.objects[m], tight) for m in split_by_shape(trial.objects, _MAX_ASPECT_RANGE)]
+    log.info("%s; %s", " and ".join(f"{w.width}x{w.height} window" for w in windows), symmetry.describe(task.labels))
+
+    learner = CellNetworkLearner(
+        objects, symmetry, [w.aspect for w in windows], is_colour=task.is_colour, seed=task.seed
+    )
+    crops = int(np.clip(_CROPS_PER_OBJECT * len(objects), _MIN_CROPS, _MAX_CROPS))
+    phases = [(trial, crops, _ROUNDS, 1.0), (task, int(_FINAL_FRACTION * crops), _FINAL_ROUNDS, _FINAL_RATE)]
+    phases = phases[: 1 + task.held_out.any()]
+    with steps("training", sum(SIEVE_ROUNDS * len(windows) + phase[2] for phase in phases)) as advance:
+        for data, count, rounds, rate in phases:
+            shapes = [
+                (w, max(pieces.zoom * reachable(task.min_size, w), min(task.min_size, w.box_height))) for w in windows
+            ]
+            proposers = [_train_proposer(data, windows, w, size, symmetry, advance) for w, size in shapes]
+            found = [
+                _candidates(data, proposer, size, rng) for proposer, (_, size) in zip(proposers, shapes, strict=True)
+            ]
+            network = learner.fit(
+                data.examples, data.objects, Samples.join(found), crops=count, rounds=rounds, rate=rate, advance=advance
+            )
+            detectors = [_assemble(task, proposer, network, merge) for proposer in proposers]
+            yield replace(detectors[0], other_shapes=tuple(detectors[1:]))
+
+
+def _train_proposer(
+    task: Task, windows: Sequence[Window], window: Window, min_size: float, symmetry: Symmetry, advance: Advance
+) -> _Proposer:
+    """Train a sieve on the objects whose shape is nearer to `window` than to the other `windows`."""
+    aspects = np.divide(*sizes(task.objects.boxes).T)
+    nearest = np.abs(np.log(aspects[:, None] / [each.aspect for each in windows])).argmin(1)
+    objects = task.objects[nearest == windows.index(window)]
+    may_turn = symmetry.may_turn[objects.classes] & (0.75 < window.aspect < 1.33)
+    objects = Samples.join([replace(objects, rolls=may_turn * turn * np.pi / 2) for turn in range(4)])
+    minable_pixels = sum(example.width * example.height for example in task.examples if example.exhaustive)
+    training_set = TrainingSet(
+        task.examples,
+        objects,
+        window,
+        min_size=min_size,
+        seed=task.seed,
+        mined_fraction=min(_MINED_PIXELS / max(minable_pixels, 1), 1),
+        advance=advance,
+        is_colour=task.is_colour,
+    )
+    jitter = Jitter(mirror=symmetry.mirrored_order if symmetry.may_mirror[objects.classes].any() else None)
+    job = Job(training_set, Plan(window, min_size, jitter, any_angle=False), SIEVE_ROUNDS)
+    return _Proposer(window, *with_thresholds(train_sieve(job, _MAX_SIEVE_PATCHES), job.with_window_aspect(), min_size))
+
+
+def _candidates(task: Task, proposer: _Proposer, min_size: float, rng: np.random.Generator) -> Samples:
+    """What the sieve passes in the images. Of too many, half are the best and half are taken at random."""
+    minable = [index for index, example in enumerate(task.examples) if example.exhaustive]
+    areas = np.array([task.examples[index].width * task.examples[index].height for index in minable]) ** 0.5
+    found = []
+    for index, limit in zip(minable, np.ceil(_MAX_CANDIDATES * areas / areas.sum()).astype(int), strict=True):
+        pyramid = Pyramid(np.asarray(task.examples[index].image), proposer.window, min_size, is_colour=task.is_colour)
+        boxes = _BEFORE_PASSES[0].merge(proposer.sieve.run(pyramid, None, proposer.thresholds[-1])).boxes
+        boxes = np.concatenate([boxes[: limit // 2], rng.permutation(boxes[limit // 2 :])[: limit - limit // 2]])
+        found.append(Samples.upright(np.full(len(boxes), index), boxes.astype(float), np.ones(len(boxes))))
+    return Samples.join(found)
+
+
+def _assemble(task: Task, proposer: _Proposer, network: CellNetwork, merge: OverlapMerge) -> Detector:
+    """The network runs three times, each time on the boxes that it corrected before."""
+    passes = [
+        replace(network, merge_first=before, previous_score_weight=weight)
+        for before, weight in zip(_BEFORE_PASSES, _PREVIOUS_WEIGHTS, strict=True)
+    ]
+    return Detector(
+        window=proposer.window,
+        stages=(proposer.sieve, *passes),
+        merge=merge,
+        stage_thresholds=np.array([(threshold, *_THRESHOLDS) for threshold in proposer.thresholds], np.float32),
+        min_size=reachable(task.min_size, proposer.window),
+        labels=task.labels,
+        input="rgb" if task.is_colour else "gray",
+    )
+
+
+def _merge_rule(objects: Samples) -> OverlapMerge:
+    """Let boxes overlap a little more than nearly all the labelled ones do."""
+    overlaps = np.zeros((3, len(objects)))
+    for _, members in by_image(objects.images):
+        boxes, classes = objects.boxes[members], objects.classes[members]
+        is_other_class = classes[:, None] != classes
+        is_same_class = ~is_other_class & ~np.eye(len(members), dtype=bool)
+        iou, inside = ious(boxes, boxes), intersections(boxes, boxes) / sizes(boxes).prod(1, keepdims=True)
+        overlaps[:, members] = np.max([iou * is_same_class, inside * is_same_class, iou * is_other_class], axis=2)
+    limits = (np.quantile(overlaps, 0.97, axis=1) + 0.1).clip((0.35, 0.7, 0.5), (0.6, 0.95, 0.6)).round(2).tolist()
+    return OverlapMerge(max_iou=limits[0], max_inside=limits[1], blend_iou=0.6, max_iou_across_classes=limits[2])
