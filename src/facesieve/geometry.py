@@ -18,7 +18,7 @@ def from_centres(middles: Array, extents: Array) -> Array:
     return np.hstack([middles - extents / 2, middles + extents / 2])
 
 
-def with_aspect(boxes: Array, aspect: float) -> Array:
+def with_aspect(boxes: Array, aspect: float | Array) -> Array:
     """Reshape boxes so that each is `aspect` times as wide as it is tall. Their centres and areas stay the same."""
     heights = np.sqrt(sizes(boxes).prod(1, keepdims=True) / aspect)
     return from_centres(centres(boxes), np.hstack([heights * aspect, heights]))

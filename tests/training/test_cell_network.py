@@ -85,7 +85,7 @@ def test_a_large_image_is_cut_to_pieces_that_show_each_object_once(monkeypatch):
     )
     for shade, (x0, y0, x1, y1) in zip((80, 160, 240), boxes, strict=True):
         image[y0:y1, x0:x1] = shade
-    cut = pieces.cut_into_pieces([fit_to_image(Example.of(image, boxes))], is_colour=False, are_crops=False, seed=0)
+    cut = pieces.cut_into_pieces([fit_to_image(Example.of(image, boxes))], is_colour=False, padded=[False], seed=0)
     objects = objects_of(cut.examples)
     assert sum(piece.image.size for piece in cut.examples) < 110_000
     assert sizes(objects.boxes).tolist() == [[56, 56]] * 3

@@ -56,7 +56,6 @@ class Schedule:
     later_background: int = 0
     object_augmentation: Augmentation = field(default_factory=Augmentation)
     background_augmentation: Augmentation = field(default_factory=Augmentation)
-    repeat_hard: bool = False  # Draw hard negatives several times, each augmented differently.
     turned_fraction: float = 0.0  # Of the images, those that are mined sideways or upside down, for more background.
 
 
@@ -123,8 +122,6 @@ def _sample(
     if training_set.mined_fraction < 1:
         minable = sorted(rng.permutation(minable)[: int(training_set.mined_fraction * len(minable)) + 1])
     mined = mine(pyramids, minable, lambda pyramid: learner.hard_negatives(pyramid, rng), limit, rng)
-    if schedule.repeat_hard and len(mined):
-        mined = mined.draw(limit, rng)
     background = cut_patches(pyramids, mined, patch_format, schedule.background_augmentation.jitter, rng, turned=True)
     drawn = training_set.objects.draw(0 if only_background else schedule.objects, rng)
     objects = cut_patches(pyramids, drawn, patch_format, schedule.object_augmentation.jitter, rng)

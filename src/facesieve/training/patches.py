@@ -118,7 +118,7 @@ def cut_footprints(
             luma[members] = _cut_with_reflection(pyramid_of(image), footprints[members], width, height)
             continue
         luma[members], colours = crop_footprints(pyramid_of(image), footprints[members], width, height)
-        if chroma is not None:
+        if chroma is not None and colours is not None:
             chroma[:, members] = colours
     return luma, chroma
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from facesieve.arrays import Array, Bytes, Ints
+from facesieve.arrays import Array, Bytes, Ints, Mask
 from facesieve.datasets.example import Example
 from facesieve.geometry import centres, from_centres, intersections, sizes
 from facesieve.training.data.reading import decoding_threads
@@ -31,8 +31,8 @@ class Pieces:
     zoom: float  # The usual scale of a piece.
 
 
-def cut_into_pieces(examples: Sequence[Example], *, is_colour: bool, are_crops: bool, seed: int) -> Pieces:
-    """With `are_crops`, every image gets a margin, so that an image's edge is no sign of an object."""
+def cut_into_pieces(examples: Sequence[Example], *, is_colour: bool, padded: Mask, seed: int) -> Pieces:
+    """The `padded` examples get a margin. Tight crops need one, or an image's edge would be a sign of an object."""
     kept = _varied_subset(examples, np.random.default_rng(seed))
     allowed_pixels = _allowed_pixels(np.array([examples[index].width * examples[index].height for index in kept]))
     smallest = {index: _smallest_side(examples[index]) for index in kept}
@@ -45,7 +45,7 @@ def cut_into_pieces(examples: Sequence[Example], *, is_colour: bool, are_crops: 
     def cut(index: int) -> list[Example]:
         example, rng = _resized(examples[index], zoom_of(index), is_colour), np.random.default_rng([seed, index])
         parts = _parts(example, allowed_pixels, rng)
-        return [_extended(part, rng) for part in parts] if are_crops else parts
+        return [_extended(part, rng) for part in parts] if padded[index] else parts
 
     with ThreadPoolExecutor(decoding_threads()) as pool:
         pieces = list(pool.map(cut, kept))
@@ -109,7 +109,7 @@ def _parts(example: Example, allowed_pixels: float, rng: np.random.Generator) ->
     extent = np.ceil(size * (allowed_pixels / size.prod()) ** 0.5)
     corner = np.floor(rng.uniform(0, size - extent))
     parts = [_part(example, np.r_[corner, corner + extent], None)] * example.exhaustive
-    return parts + [_part(example, region, box) for region, box in zip(surroundings, objects, strict=True)]
+    return parts + [_part(example, region, box) for region, box in zip(surroundings, objects.tolist(), strict=True)]
 
 
 def _part(example: Example, region: Array, box: int | None) -> Example:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from facesieve.arrays import Mask
 from facesieve.classifiers.cell_network import CellNetwork
 from facesieve.classifiers.sieve import Sieve
 from facesieve.detector import Detector
@@ -26,6 +27,7 @@ from facesieve.training.recipes.planning import (
     Plan,
     Symmetry,
     are_crops,
+    fill_their_images,
     reachable,
     split_by_shape,
     symmetry_of,
@@ -60,15 +62,18 @@ class _Proposer:
 
 def default_recipe(task: Task) -> Generator[Detector, None, None]:
     rng = np.random.default_rng(task.seed)
-    tight, merge = are_crops(task.examples, task.objects), _merge_rule(task.objects)
-    pieces = cut_into_pieces(task.examples, is_colour=task.is_colour, are_crops=tight, seed=task.seed)
+    padded, merge = _needing_margins(task), _merge_rule(task.objects)
+    pieces = cut_into_pieces(task.examples, is_colour=task.is_colour, padded=padded, seed=task.seed)
     objects = classified_objects(pieces.examples, task.labels)
     # A rare class is drawn more often than its share, though less often than a common one.
     objects = replace(objects, weights=np.bincount(objects.classes)[objects.classes] ** -0.5)
     task = replace(task, examples=pieces.examples, objects=objects, held_out=task.held_out[pieces.sources])
     trial = task.without_held_out()
     symmetry = symmetry_of(task.examples, objects, len(task.labels), task.mirror, rng)
-    windows = [window_for(trial.objects[m], tight) for m in split_by_shape(trial.objects, _MAX_ASPECT_RANGE)]
+    windows = [
+        window_for(trial.objects[m], bool(padded.any())) for m in split_by_shape(trial.objects, _MAX_ASPECT_RANGE)
+    ]
+    windows = list({window.aspect: window for window in windows}.values())
     log.info("%s; %s", " and ".join(f"{w.width}x{w.height} window" for w in windows), symmetry.describe(task.labels))
 
     learner = CellNetworkLearner(
@@ -91,6 +96,17 @@ def default_recipe(task: Task) -> Generator[Detector, None, None]:
             )
             detectors = [_assemble(task, proposer, network, merge) for proposer in proposers]
             yield replace(detectors[0], other_shapes=tuple(detectors[1:]))
+
+
+def _needing_margins(task: Task) -> Mask:
+    """In a data set of tight crops, those and the images of background, which must look alike at their edges."""
+    padded = np.full(len(task.examples), are_crops(task.examples, task.objects))
+    has_objects = np.isin(np.arange(len(padded)), task.objects.images)
+    if padded.any() and has_objects.all():
+        log.warning("the objects fill their images; to find them in wider scenes, add images without them as negatives")
+        return ~padded
+    padded[task.objects.images[~fill_their_images(task.examples, task.objects)]] = False
+    return padded
 
 
 def _train_proposer(

@@ -97,11 +97,16 @@ def plan(
 
 
 def are_crops(examples: Sequence[Example], objects: Samples) -> bool:
-    """Whether the images are cut tightly around the objects. The examples must have their true sizes."""
+    """Whether most images are cut tightly around their objects."""
+    return bool(fill_their_images(examples, objects).mean() > 0.6)
+
+
+def fill_their_images(examples: Sequence[Example], objects: Samples) -> Mask:
+    """The examples must have their true sizes."""
     image_sizes = np.array([(e.width, e.height) for e in examples])[objects.images]
     margins = np.hstack([objects.boxes[:, :2], image_sizes - objects.boxes[:, 2:]])
     # In a scene, an object is near one edge now and then. In a crop, it is near all four.
-    return bool((margins.max(1) < _CONTEXT * sizes(objects.boxes).max(1)).mean() > 0.6)
+    return margins.max(1) < _CONTEXT * sizes(objects.boxes).max(1)
 
 
 def window_for(objects: Samples, are_crops: bool) -> Window:

@@ -252,4 +252,5 @@ def loss_gradient(scores: Array, corrections: Array, classes: Ints, outputs: Flo
         chances = softmax(outputs[rows, first_class:], axis=1)
         chances[np.arange(len(rows)), classes[rows]] -= 1
         gradient[rows, first_class:] = _CLASS_LOSS * chances
-    return gradient / len(outputs)
+    gradient /= len(outputs)
+    return gradient

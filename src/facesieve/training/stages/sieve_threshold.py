@@ -12,7 +12,7 @@ from facesieve.training.data.sampling import Pyramids, is_background
 # For each effort, the background candidates to allow for each pixel of the pyramid. This sets the lowest threshold.
 _CANDIDATES_PER_PIXEL = np.array([1e-4, 4e-4, 2e-3])
 # For each effort, how far to raise the threshold from there toward the weakest objects' scores, from 0 to 1.
-_STRICTNESS = np.array([0.8, 0.6, 0.0])
+_STRICTNESS = np.array([0.8, 0.5, 0.0])
 _OBJECTS_FOR_HALF_TRUST = (
     # Training objects score higher than new ones, above all when they are few. With this many, the raise is halved.
     100
