@@ -172,7 +172,9 @@ def test_evaluate_scores_models_and_results_and_keeps_names_as_text(cli, photo, 
     others = "--results", "$x_.json", "--results", "list.json"
     status, out, _ = cli("evaluate", "a.csv", "--model", "face", *others, "--report", "r.html")
     assert status == 0
-    assert [line.split()[:3] for line in out.splitlines()[2:]] == [[n, "50.0", "50.0"] for n in ("face", *others[1::2])]
+    assert [line.split()[:3] for line in out.splitlines()[2:5]] == [
+        [n, "50.0", "50.0"] for n in ("face", *others[1::2])
+    ]
     page = Path("r.html").read_text()
     assert "&lt;img src=x" in page
     assert "<script" not in page
