@@ -94,6 +94,9 @@ class Verifier(Refiner, kind="verifier"):
     If `score_ranges` is set, it holds a range of scores for each effort. Only candidates whose score so far is in that
     range are rescored; the rest pass through unchanged.
     The stage before must then give the same keypoints, and scores on the same scale.
+
+    With `crops_squares`, the crop is made as if for the square around a candidate, so that any shape fits in it. The
+    network cannot then tell which box it was given, so the box is left as it is.
     """
 
     network: Network
@@ -105,17 +108,17 @@ class Verifier(Refiner, kind="verifier"):
     score_ranges: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
     effort: int = 1
     classes: int = 1
-    squares_boxes: bool = False  # A candidate first becomes the square around it, so that any shape fits the crop.
+    crops_squares: bool = False
     max_change: float = 4.0
 
     def check(self) -> None:
         super().check()
         self.require_part("network", Network)
         self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
-        self.require(isinstance(self.squares_boxes, bool), "squares_boxes must be true or false")
+        self.require(isinstance(self.crops_squares, bool), "crops_squares must be true or false")
         self.require(self.output_count <= self.network.outputs, "the network has too few outputs")
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
-        self.require(not (self.squares_boxes and self.score_ranges), "squares_boxes needs every candidate rescored")
+        self.require(not (self.crops_squares and self.score_ranges), "crops_squares needs every candidate rescored")
         ranges = np.array(self.score_ranges, float).shape
         self.require(ranges in ((0,), (len(EFFORTS), 2)), "score_ranges must hold two scores for each effort")
 
@@ -130,8 +133,10 @@ class Verifier(Refiner, kind="verifier"):
         return f"{self.network.width}x{self.network.height} network of {self.network.weight_count:,} weights"
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
-        if self.squares_boxes:
-            candidates = _squared(candidates)
+        if self.crops_squares:
+            rescored = super()._refine(pyramid, _squared(candidates), -np.inf)
+            rescored.boxes[:] = candidates.boxes
+            return rescored[rescored.scores >= threshold]
         if not self.score_ranges:
             return super()._refine(pyramid, candidates, threshold)
         lowest, highest = self.score_ranges[self.effort]

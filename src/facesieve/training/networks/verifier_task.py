@@ -48,7 +48,7 @@ class VerifierTask:
     augmentation: Augmentation
     corrects_roll: bool  # This and the next two are as in `Verifier`.
     classes: int = 1
-    squares_boxes: bool = False
+    crops_squares: bool = False
     batch_size: int = 4096 if ON_GPU else 256
 
     def batches(self, bank: PhotoBank) -> Callable[[], tuple[Tensor, tuple[Tensor, ...]]]:
@@ -95,7 +95,7 @@ class VerifierTask:
 
         # 1. A view around each candidate: a little off, at times far off, and at times cut by a border.
         error = self.jitter * torch.where(chance(0.15, n), 2.0, 1.0)
-        height = candidates.boxes[:, 2:].amax(1) if self.squares_boxes else candidates.boxes[:, 3]
+        height = candidates.boxes[:, 2:].amax(1) if self.crops_squares else candidates.boxes[:, 3]
         height = height * (normal(1.8, n) * error).exp()
         centres = candidates.boxes[:, :2] + normal(1, n, 2) * (error * height)[:, None]
         rolls = candidates.rolls + normal(2.6, n) * error

@@ -121,7 +121,7 @@ class _Tuner:
             augmentation=_AUGMENTATION,
             corrects_roll=False,
             classes=len(self._task.labels),
-            squares_boxes=True,
+            crops_squares=True,
             batch_size=64,
         )
 
@@ -155,19 +155,19 @@ class _Tuner:
             Network(_CROP_SIDE, _CROP_SIDE, verifier, sorts_red_and_blue=False),
             box_height=_CROP_BOX_SIDE,
             keypoints=self._keypoints,
-            merge_first=OverlapMerge(0.5, blend_iou=0.6),
-            previous_score_weight=1.5,
+            merge_first=OverlapMerge(0.6, blend_iou=0.6),
+            previous_score_weight=2,
             classes=len(self._task.labels),
-            squares_boxes=True,
+            crops_squares=True,
         )
         return Detector(
             window=Window(
                 _CROP_SIDE, _CROP_SIDE, box_width=24, box_height=32 * self._height_per_side, is_scanned=False
             ),
             stages=(first, second),
-            merge=OverlapMerge(0.45, blend_iou=0.6),
+            merge=OverlapMerge(0.5, blend_iou=0.5),
             stage_thresholds=np.array([[-1.5, -20], [-2, -20], [-2.5, -20]], np.float32),
-            confidence_slope=0.6,
+            confidence_slope=0.5,
             min_size=self._task.min_size,
             labels=self._task.labels,
             input="rgb",
