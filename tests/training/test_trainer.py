@@ -15,8 +15,8 @@ from facesieve.features.hog import OrientedGradients
 from facesieve.training import growth
 from facesieve.training.data.sampling import Pyramids, objects_of
 from facesieve.training.patches import Jitter, PatchFormat, cut_patches
-from facesieve.training.recipes import default
 from facesieve.training.recipes.planning import plan, symmetry_of
+from facesieve.training.stages import cell_network_learner
 from tests.builders import smileys, texture
 
 
@@ -41,8 +41,8 @@ def frame(pen, *box):
 
 @pytest.fixture(autouse=True)
 def short_training(monkeypatch):
-    monkeypatch.setattr(default, "_MIN_CROPS", 5000)
-    monkeypatch.setattr(default, "_CROPS_PER_OBJECT", 0)
+    monkeypatch.setattr(cell_network_learner, "_MIN_CROPS", 640)
+    monkeypatch.setattr(cell_network_learner, "_CROPS_PER_OBJECT", 0)
 
 
 @pytest.fixture(scope="module")

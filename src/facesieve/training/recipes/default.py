@@ -33,22 +33,18 @@ from facesieve.training.recipes.planning import (
     symmetry_of,
     window_for,
 )
-from facesieve.training.stages.cell_network_learner import CellNetworkLearner
+from facesieve.training.stages.cell_network_learner import LATER_ROUNDS, ROUNDS, CellNetworkLearner
 from facesieve.training.stages.sieve_threshold import with_thresholds
 from facesieve.training.task import Task
 
 log = logging.getLogger("facesieve.training")
 
 _MAX_ASPECT_RANGE = 3.5  # Of one sieve. It is wide, because the network corrects the boxes.
-_CROPS_PER_OBJECT, _MIN_CROPS, _MAX_CROPS = 700, 16_000, 140_000
-_ROUNDS = 6
-_FINAL_ROUNDS, _FINAL_FRACTION, _FINAL_RATE = 2, 0.3, 0.5  # Going on with all the images: its length and its rate.
 _MAX_SIEVE_PATCHES = 16_384
 _MAX_CANDIDATES = 50_000
 _MINED_PIXELS = 30_000_000  # Each round of a sieve's bootstrapping searches about this many pixels at most.
 _THRESHOLDS = -4.5, -4.5, -6.0  # Of each pass of the network.
 _BEFORE_PASSES = OverlapMerge(0.6), OverlapMerge(0.7), OverlapMerge(0.85)
-_PREVIOUS_WEIGHTS = 0.0, 0.2, 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +52,7 @@ class _Proposer:
     """A sieve for one shape."""
 
     window: Window
+    min_size: float  # In the pieces of the images.
     sieve: Sieve
     thresholds: list[float]  # For each effort.
 
@@ -79,21 +76,13 @@ def default_recipe(task: Task) -> Generator[Detector, None, None]:
     learner = CellNetworkLearner(
         objects, symmetry, [w.aspect for w in windows], is_colour=task.is_colour, seed=task.seed
     )
-    crops = int(np.clip(_CROPS_PER_OBJECT * len(objects), _MIN_CROPS, _MAX_CROPS))
-    phases = [(trial, crops, _ROUNDS, 1.0), (task, int(_FINAL_FRACTION * crops), _FINAL_ROUNDS, _FINAL_RATE)]
-    phases = phases[: 1 + task.held_out.any()]
-    with steps("training", sum(SIEVE_ROUNDS * len(windows) + phase[2] for phase in phases)) as advance:
-        for data, count, rounds, rate in phases:
-            shapes = [
-                (w, max(pieces.zoom * reachable(task.min_size, w), min(task.min_size, w.box_height))) for w in windows
-            ]
-            proposers = [_train_proposer(data, windows, w, size, symmetry, advance) for w, size in shapes]
-            found = [
-                _candidates(data, proposer, size, rng) for proposer, (_, size) in zip(proposers, shapes, strict=True)
-            ]
-            network = learner.fit(
-                data.examples, data.objects, Samples.join(found), crops=count, rounds=rounds, rate=rate, advance=advance
-            )
+    phases = [trial, task] if task.held_out.any() else [task]
+    rounds = SIEVE_ROUNDS * len(windows) * len(phases) + ROUNDS + LATER_ROUNDS * (len(phases) - 1)
+    with steps("training", rounds) as advance:
+        for data in phases:
+            proposers = [_train_proposer(data, windows, window, pieces.zoom, symmetry, advance) for window in windows]
+            candidates = Samples.join([_candidates(data, proposer, rng) for proposer in proposers])
+            network = learner.fit(data.examples, data.objects, candidates, advance)
             detectors = [_assemble(task, proposer, network, merge) for proposer in proposers]
             yield replace(detectors[0], other_shapes=tuple(detectors[1:]))
 
@@ -110,9 +99,10 @@ def _needing_margins(task: Task) -> Mask:
 
 
 def _train_proposer(
-    task: Task, windows: Sequence[Window], window: Window, min_size: float, symmetry: Symmetry, advance: Advance
+    task: Task, windows: Sequence[Window], window: Window, zoom: float, symmetry: Symmetry, advance: Advance
 ) -> _Proposer:
     """Train a sieve on the objects whose shape is nearer to `window` than to the other `windows`."""
+    min_size = max(zoom * reachable(task.min_size, window), min(task.min_size, window.box_height))
     aspects = np.divide(*sizes(task.objects.boxes).T)
     nearest = np.abs(np.log(aspects[:, None] / [each.aspect for each in windows])).argmin(1)
     objects = task.objects[nearest == windows.index(window)]
@@ -131,16 +121,18 @@ def _train_proposer(
     )
     jitter = Jitter(mirror=symmetry.mirrored_order if symmetry.may_mirror[objects.classes].any() else None)
     job = Job(training_set, Plan(window, min_size, jitter, any_angle=False), SIEVE_ROUNDS)
-    return _Proposer(window, *with_thresholds(train_sieve(job, _MAX_SIEVE_PATCHES), job.with_window_aspect(), min_size))
+    sieve, thresholds = with_thresholds(train_sieve(job, _MAX_SIEVE_PATCHES), job.with_window_aspect(), min_size)
+    return _Proposer(window, min_size, sieve, thresholds)
 
 
-def _candidates(task: Task, proposer: _Proposer, min_size: float, rng: np.random.Generator) -> Samples:
+def _candidates(task: Task, proposer: _Proposer, rng: np.random.Generator) -> Samples:
     """What the sieve passes in the images. Of too many, half are the best and half are taken at random."""
     minable = [index for index, example in enumerate(task.examples) if example.exhaustive]
     areas = np.array([task.examples[index].width * task.examples[index].height for index in minable]) ** 0.5
     found = []
     for index, limit in zip(minable, np.ceil(_MAX_CANDIDATES * areas / areas.sum()).astype(int), strict=True):
-        pyramid = Pyramid(np.asarray(task.examples[index].image), proposer.window, min_size, is_colour=task.is_colour)
+        pixels = np.asarray(task.examples[index].image)
+        pyramid = Pyramid(pixels, proposer.window, proposer.min_size, is_colour=task.is_colour)
         boxes = _BEFORE_PASSES[0].merge(proposer.sieve.run(pyramid, None, proposer.thresholds[-1])).boxes
         boxes = np.concatenate([boxes[: limit // 2], rng.permutation(boxes[limit // 2 :])[: limit - limit // 2]])
         found.append(Samples.upright(np.full(len(boxes), index), boxes.astype(float), np.ones(len(boxes))))
@@ -149,10 +141,7 @@ def _candidates(task: Task, proposer: _Proposer, min_size: float, rng: np.random
 
 def _assemble(task: Task, proposer: _Proposer, network: CellNetwork, merge: OverlapMerge) -> Detector:
     """The network runs three times, each time on the boxes that it corrected before."""
-    passes = [
-        replace(network, merge_first=before, previous_score_weight=weight)
-        for before, weight in zip(_BEFORE_PASSES, _PREVIOUS_WEIGHTS, strict=True)
-    ]
+    passes = [replace(network, merge_first=before) for before in _BEFORE_PASSES]
     return Detector(
         window=proposer.window,
         stages=(proposer.sieve, *passes),

@@ -32,6 +32,12 @@ _FINE_CELLS, _FINE_CLASSES, _FINE_SIDE = 16, 4, 48
 _CONTEXT = 1.3  # The crop's sides, in those of the box.
 _CHANNELS = 64, 64, 128
 
+ROUNDS, LATER_ROUNDS = 6, 2
+
+_CROPS_PER_OBJECT, _MIN_CROPS, _MAX_CROPS = 100, 2500, 20_000  # In a round.
+# If the score is still off by this much in the second round, the later rounds are longer: up to twice as long, and up
+# to this many cells in all their crops.
+_HARD_ERROR, _MAX_CELLS_IF_HARD = 0.09, 6_000_000
 _BATCH, _BATCHES_PER_CHUNK = 128, 32
 _RATE, _WARM_UP = 0.008, 0.05
 _OBJECT_FRACTION = 0.5  # Of the crops, those that are cut around an object. The others are candidates.
@@ -39,7 +45,7 @@ _MINED_PER_CROP = 0.3  # The candidates to score after a round, for each crop th
 _UNSCORED_WEIGHT, _LEAST_WEIGHT, _MOST_WEIGHT = 0.03, 0.005, 0.5  # Of a candidate. Some of the hardest are mislabelled.
 _OFFSET_UNIT = 0.2  # Box sides in one unit of a raw output.
 _BOX_LOSS, _KEYPOINT_LOSS, _CLASS_LOSS = 0.5, 1.0, 1.0
-_ROLL = 0.12  # The deviation in radians, for a square box.
+_ROLL, _TURNABLE_ROLL = 0.12, 0.3  # Deviations in radians, for a square box.
 _COARSE_FRACTION, _COARSEST = 0.2, 0.3  # Crops that are cut with less detail, as those of small objects will be.
 _DEGRADATION = Degradation(light=0.6, blur=0.15, occlusion=0.15, noise=0.2, colour=0.7)
 _HALVINGS = Window(8, 8, 8, 8, is_scanned=False)
@@ -97,43 +103,42 @@ class CellNetworkLearner:
             Convolution((1, 1), stride=1, channels=outputs),
         )
         self._network = TrainableNetwork(layers, CELL_CHANNELS, self._rng)
+        crops = int(np.clip(_CROPS_PER_OBJECT * len(objects), _MIN_CROPS, _MAX_CROPS))
+        self._batches = crops // _BATCH
+        self._batches_if_hard = min(2 * crops, _MAX_CELLS_IF_HARD // cells**2) // _BATCH
         self._standardisation: tuple[Floats, Floats] | None = None  # The mean of each channel, and its gain.
 
-    def fit(
-        self,
-        examples: Sequence[Example],
-        objects: Samples,
-        candidates: Samples,
-        *,
-        crops: int,
-        rounds: int,
-        rate: float,
-        advance: Advance,
-    ) -> CellNetwork:
-        """Train on `crops` crops in all, while the learning rate falls from `rate` times the usual one to zero."""
+    def fit(self, examples: Sequence[Example], objects: Samples, candidates: Samples, advance: Advance) -> CellNetwork:
+        """Train for `ROUNDS` at the first call and `LATER_ROUNDS` at another, while the learning rate falls to zero."""
         used = np.union1d(objects.images, candidates.images).tolist()
         pyramids = {i: Pyramid(np.asarray(examples[i].image), _HALVINGS, 8, is_colour=self._is_colour) for i in used}
         data = _Data(examples, objects, pyramids)
         candidates = candidates[Overlaps.of(candidates, objects, examples).is_known]
         candidates = replace(candidates, weights=np.full(len(candidates), _UNSCORED_WEIGHT))
-        batches = max(round(crops / rounds / _BATCH), 1)
-        chunks = -(-batches // _BATCHES_PER_CHUNK)
-        chunk_batches = batches // chunks
+        is_first_call = self._standardisation is None
+        rounds, rate = (ROUNDS, _RATE) if is_first_call else (LATER_ROUNDS, _RATE / 2)
+        for index in range(rounds):
+            if index or not is_first_call:
+                candidates = self._mine(data, candidates, int(_MINED_PER_CROP * _BATCH * self._batches))
+            done = np.linspace(index, index + 1, self._batches + 1)[1:] / rounds
+            error = self._train_round(data, candidates, rate * np.minimum(done / _WARM_UP, 1.02 - done))
+            advance(f"network, round {index + 1} of {rounds}: the score is off by {error:.3f}")
+            if is_first_call and index == 1 and error > _HARD_ERROR:
+                self._batches = self._batches_if_hard
+        return self._frozen()
+
+    def _train_round(self, data: _Data, candidates: Samples, rates: Array) -> float:
+        """Learn from one batch at each rate. Returns the mean error of the scores."""
+        chunks, errors = np.array_split(rates, -(-len(rates) // _BATCHES_PER_CHUNK)), []
         # One thread cuts the next crops while another learns from these. More would only wait for each other.
         with threadpool_limits(1, "blas"), ThreadPoolExecutor(1) as cutter:
-            for index in range(rounds):
-                if index or self._standardisation:
-                    candidates = self._mine(data, candidates, int(_MINED_PER_CROP * crops / rounds))
-                coming, losses = cutter.submit(self._cut, data, candidates, chunk_batches * _BATCH), []
-                for chunk in range(chunks):
-                    ready = coming.result()
-                    if chunk + 1 < chunks:
-                        coming = cutter.submit(self._cut, data, candidates, chunk_batches * _BATCH)
-                    for batch in range(chunk_batches):
-                        done = (index + (chunk + (batch + 1) / chunk_batches) / chunks) / rounds
-                        losses.append(self._learn(ready.batch(batch), rate * _RATE * min(done / _WARM_UP, 1.02 - done)))
-                advance(f"network, round {index + 1} of {rounds}: the score is off by {np.mean(losses):.3f}")
-        return self._frozen()
+            coming = cutter.submit(self._cut, data, candidates, len(chunks[0]) * _BATCH)
+            for index, chunk in enumerate(chunks):
+                ready = coming.result()
+                if index + 1 < len(chunks):
+                    coming = cutter.submit(self._cut, data, candidates, len(chunks[index + 1]) * _BATCH)
+                errors += [self._learn(ready.batch(batch), rate) for batch, rate in enumerate(chunk.tolist())]
+        return float(np.mean(errors))
 
     def _mine(self, data: _Data, candidates: Samples, count: int) -> Samples:
         """Weigh about `count` candidates by the network's error on them, and add the boxes that it corrects them to."""
@@ -181,7 +186,8 @@ class CellNetworkLearner:
         may_turn = np.where(is_clear, rng.random(count) < 0.2, has_object & self._symmetry.may_turn[objects.classes])
         quarters = may_turn * rng.integers(4, size=count)
         extents = turned_extents(sizes(views.boxes), quarters * QUARTER)
-        tilts = _ROLL * rng.standard_normal(count).clip(-2.5, 2.5) * (extents.min(1) / extents.max(1)) ** 0.7
+        deviations = np.where(may_turn, _TURNABLE_ROLL, _ROLL)
+        tilts = deviations * rng.standard_normal(count).clip(-2.5, 2.5) * (extents.min(1) / extents.max(1)) ** 0.7
         views = replace(views, boxes=from_centres(centres(views.boxes), extents), rolls=quarters * QUARTER + tilts)
         corrections = box_targets(views, is_mirrored, objects, self._symmetry.mirrored_order)
 
