@@ -44,7 +44,7 @@ _MAX_SIEVE_PATCHES = 16_384
 _MAX_CANDIDATES = 50_000
 _MINED_PIXELS = 30_000_000  # Each round of a sieve's bootstrapping searches about this many pixels at most.
 _THRESHOLDS = -4.5, -4.5, -6.0  # Of each pass of the network.
-_BEFORE_PASSES = OverlapMerge(0.6), OverlapMerge(0.7), OverlapMerge(0.85)
+_BEFORE_PASSES = OverlapMerge(0.5), OverlapMerge(0.7), OverlapMerge(0.85)
 
 
 @dataclass(frozen=True)
@@ -65,16 +65,14 @@ def default_recipe(task: Task) -> Generator[Detector, None, None]:
     # A rare class is drawn more often than its share, though less often than a common one.
     objects = replace(objects, weights=np.bincount(objects.classes)[objects.classes] ** -0.5)
     task = replace(task, examples=pieces.examples, objects=objects, held_out=task.held_out[pieces.sources])
-    trial = task.without_held_out()
+    trial, is_tight = task.without_held_out(), bool(padded.any())
     symmetry = symmetry_of(task.examples, objects, len(task.labels), task.mirror, rng)
-    windows = [
-        window_for(trial.objects[m], bool(padded.any())) for m in split_by_shape(trial.objects, _MAX_ASPECT_RANGE)
-    ]
+    windows = [window_for(trial.objects[m], is_tight) for m in split_by_shape(trial.objects, _MAX_ASPECT_RANGE)]
     windows = list({window.aspect: window for window in windows}.values())
     log.info("%s; %s", " and ".join(f"{w.width}x{w.height} window" for w in windows), symmetry.describe(task.labels))
 
     learner = CellNetworkLearner(
-        objects, symmetry, [w.aspect for w in windows], is_colour=task.is_colour, seed=task.seed
+        objects, symmetry, [w.aspect for w in windows], is_colour=task.is_colour, are_crops=is_tight, seed=task.seed
     )
     phases = [trial, task] if task.held_out.any() else [task]
     rounds = SIEVE_ROUNDS * len(windows) * len(phases) + ROUNDS + LATER_ROUNDS * (len(phases) - 1)

@@ -29,7 +29,8 @@ from facesieve.training.stages.backpropagation import Convolution, TrainableNetw
 _CELLS = 12  # Along each side of a square object's crop.
 # Many classes are likely to differ in small details, so they get a finer crop if the objects have the pixels for it.
 _FINE_CELLS, _FINE_CLASSES, _FINE_SIDE = 16, 4, 48
-_CONTEXT = 1.3  # The crop's sides, in those of the box.
+# The crop's sides, in those of the box. Context tells a whole object from a part, at the cost of detail.
+_CONTEXT, _LESS_CONTEXT = 1.55, 1.3
 _CHANNELS = 64, 64, 128
 
 ROUNDS, LATER_ROUNDS = 6, 2
@@ -44,7 +45,7 @@ _OBJECT_FRACTION = 0.5  # Of the crops, those that are cut around an object. The
 _MINED_PER_CROP = 0.3  # The candidates to score after a round, for each crop that it trained on.
 _UNSCORED_WEIGHT, _LEAST_WEIGHT, _MOST_WEIGHT = 0.03, 0.005, 0.5  # Of a candidate. Some of the hardest are mislabelled.
 _OFFSET_UNIT = 0.2  # Box sides in one unit of a raw output.
-_BOX_LOSS, _KEYPOINT_LOSS, _CLASS_LOSS = 0.5, 1.0, 1.0
+_BOX_LOSS, _KEYPOINT_LOSS, _CLASS_LOSS = 0.7, 1.0, 1.0
 _ROLL, _TURNABLE_ROLL = 0.12, 0.3  # Deviations in radians, for a square box.
 _COARSE_FRACTION, _COARSEST = 0.2, 0.3  # Crops that are cut with less detail, as those of small objects will be.
 _DEGRADATION = Degradation(light=0.6, blur=0.15, occlusion=0.15, noise=0.2, colour=0.7)
@@ -80,7 +81,14 @@ class CellNetworkLearner:
     """Trains a `CellNetwork`. `fit` may be called again with other data, and goes on from the weights that it has."""
 
     def __init__(
-        self, objects: Samples, symmetry: Symmetry, aspects: Sequence[float], *, is_colour: bool, seed: int
+        self,
+        objects: Samples,
+        symmetry: Symmetry,
+        aspects: Sequence[float],
+        *,
+        is_colour: bool,
+        are_crops: bool,
+        seed: int,
     ) -> None:
         """`aspects` are those of the candidates' boxes."""
         self._symmetry, self._aspects, self._is_colour = symmetry, np.array(aspects), is_colour
@@ -93,7 +101,7 @@ class CellNetworkLearner:
         cells = _FINE_CELLS if is_fine else _CELLS
         self._rows, self._columns = (2 * round(cells / 2 * factor) for factor in (1 / elongation, elongation))
         height, width = CELL_SIDE * self._rows, CELL_SIDE * self._columns
-        self._box_size = np.array([width, height]) / _CONTEXT
+        self._box_size = np.array([width, height]) / (_LESS_CONTEXT if is_fine or are_crops else _CONTEXT)
         self._format = PatchFormat(width, height, float(self._box_size.prod() ** 0.5))
         outputs = KEYPOINTS + 2 * self._keypoints + self._classes * (self._classes > 1)
         layers = (
