@@ -12,6 +12,8 @@ from facesieve.detector import Detector
 from facesieve.errors import ModelError
 from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Window
+from facesieve.scan.size_prior import SizePrior
+from facesieve.scan.stage import Candidates
 from tests.builders import random_network, random_sieve, texture
 
 WINDOW = Window(24, 24, 18, 18)
@@ -43,3 +45,9 @@ def test_each_shape_has_its_own_calibration(rng):
     alone, together = (model.detect(image, threshold=0) for model in (other, replace(blind, other_shapes=(other,))))
     assert len(alone)
     np.testing.assert_allclose(together.confidence, alone.confidence, atol=1e-5)
+
+
+def test_a_box_under_the_usual_sizes_loses_score_for_each_halving():
+    found = Candidates.of(np.array([[0, 0, 9, 10], [0, 0, 9, 20], [0, 0, 9, 90]]), [5, 4.5, 3])
+    ranked = SizePrior(80, penalty=1.25).apply(found, zoom=2)
+    assert (ranked.boxes[:, 3].tolist(), ranked.scores.tolist()) == ([20, 90, 10], [3.25, 3, 2.5])

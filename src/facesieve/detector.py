@@ -20,6 +20,7 @@ from facesieve.scan.clustering import ClusterMerge, MaximumMerge
 from facesieve.scan.finishing import as_detections
 from facesieve.scan.merging import MergeRule, OverlapMerge
 from facesieve.scan.pyramid import Window
+from facesieve.scan.size_prior import SizePrior
 from facesieve.scan.stage import Candidates, Stage
 from facesieve.scan.turning import RollPrior
 
@@ -49,11 +50,13 @@ class Detector(Part, kind="detector"):
     covered_roll: float = 15  # One search finds objects up to this many degrees from upright; "any" repeats it.
     unusual_roll_penalty: float = 2  # See `RollPrior`.
     calibrates_other_shapes: bool = False  # Their own calibrations are not used, as in files of format 1.
+    size_prior: SizePrior | None = None
 
     def check(self) -> None:
         self.require(self.input in _INPUT_CHANNELS, f"this version has no input {self.input!r}; upgrade facesieve")
         self.require_part("window", Window)
         self.require_part("merge", MergeRule)
+        self.require(isinstance(self.size_prior, SizePrior | None), "size_prior must be a size prior")
         self.require_parts("stages", Stage)
         for index, stage in enumerate(self.stages):
             stage.check_place(self.window, first=index == 0)
@@ -132,6 +135,7 @@ class Detector(Part, kind="detector"):
                 for cascade, min_size in searches
             ]
             merged = self.merge_shapes(found)
+            merged = self.size_prior.apply(merged, zoom) if self.size_prior else merged
             yield page, as_detections(merged, calibration, threshold, page.pixels.shape, page.size, self._label_array)
 
     def merge_shapes(self, found: Sequence[Candidates]) -> Candidates:

@@ -93,6 +93,14 @@ def test_a_large_image_is_cut_to_pieces_that_show_each_object_once(monkeypatch):
         assert cut.examples[index].image[y0:y1, x0:x1].mean() == pytest.approx(shade, rel=0.02)
 
 
+def test_one_small_object_does_not_keep_a_large_image_in_memory(monkeypatch):
+    monkeypatch.setattr(pieces, "_PIXELS", 20_000)
+    example = fit_to_image(Example.of(np.zeros((1500, 2000), np.uint8), [[9, 9, 49, 49], [500, 300, 1500, 1300]]))
+    cut = pieces.cut_into_pieces([example], is_colour=False, padded=[False], seed=0)
+    assert sizes(objects_of(cut.examples).boxes).tolist() == [[40, 40], [112, 112]]
+    assert sum(piece.image.size for piece in cut.examples) < 80_000
+
+
 @pytest.mark.parametrize(("image_side", "height", "expected"), [(600, 140, 20), (3000, 900, 100), (400, 14, 12)])
 def test_the_search_starts_well_below_the_labelled_sizes(image_side, height, expected):
     examples = [replace(Example.of(np.zeros((1, 1)), [0, 0, height, height]), width=image_side, height=image_side)]

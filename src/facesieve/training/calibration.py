@@ -75,7 +75,7 @@ def best_threshold(confidence: Array, hits: Mask, object_count: int) -> float:
     """The threshold with the best F1, the harmonic mean of precision and recall.
 
     Of those that are as good, it is the nearest to 0.4. That is under one half, because for calibrated confidences the
-    best threshold is half the best F1 (Lipton, Elkan and Naryanaswamy 2014).
+    best threshold is half the best F1.
     """
     is_kept = confidence >= _THRESHOLDS[:, None]
     f1 = 2 * (is_kept & hits).sum(1) / (is_kept.sum(1) + object_count)

@@ -4,6 +4,7 @@ An image is shrunk as far as its smallest object allows. If it is still too larg
 background, together with the surroundings of each object.
 """
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
@@ -17,10 +18,13 @@ from facesieve.geometry import centres, from_centres, intersections, sizes
 from facesieve.training.data.reading import decoding_threads
 from facesieve.training.data.sampling import read_pixels
 
+log = logging.getLogger("facesieve.training")
+
 _PIXELS = 60_000_000  # In all the pieces, apart from the surroundings of objects.
 _OBJECT_SIDE = 56  # An object is not shrunk to less than this, by the square root of its area.
 _SURROUNDINGS = 3  # In sides of the object's box.
-_MAX_IMAGES = 4000
+_MAX_IMAGES, _MAX_OBJECTS = 4000, 12_000
+_MIN_IMAGES_OF_A_CLASS = 10
 _REFLECTED_FRACTION = 0.7
 
 
@@ -34,6 +38,8 @@ class Pieces:
 def cut_into_pieces(examples: Sequence[Example], *, is_colour: bool, padded: Mask, seed: int) -> Pieces:
     """The `padded` examples get a margin. Tight crops need one, or an image's edge would be a sign of an object."""
     kept = _varied_subset(examples, np.random.default_rng(seed))
+    if len(kept) < len(examples):
+        log.warning("to bound its memory, this recipe learns from %d of the %d images", len(kept), len(examples))
     allowed_pixels = _allowed_pixels(np.array([examples[index].width * examples[index].height for index in kept]))
     smallest = {index: _smallest_side(examples[index]) for index in kept}
     usual_smallest = np.nanmedian(list(smallest.values()))
@@ -54,14 +60,16 @@ def cut_into_pieces(examples: Sequence[Example], *, is_colour: bool, padded: Mas
 
 
 def _varied_subset(examples: Sequence[Example], rng: np.random.Generator) -> list[int]:
-    """The indices of at most `_MAX_IMAGES` examples, with as many of each rare class as there are."""
+    """The indices of the examples to learn from. Of too many, those with a rare class are kept first."""
     images_so_far: dict[str, int] = {}
     ranks = np.empty(len(examples))
     for index in rng.permutation(len(examples)):
         names = set(examples[index].labels[~examples[index].ignored].tolist()) or {"\0background"}
         ranks[index] = min(images_so_far.get(name, 0) for name in names)
         images_so_far |= {name: images_so_far.get(name, 0) + 1 for name in names}
-    return sorted(np.argsort(ranks, kind="stable")[:_MAX_IMAGES].tolist())
+    order = np.argsort(ranks, kind="stable")[:_MAX_IMAGES]
+    objects_so_far = np.cumsum([(~examples[index].ignored).sum() for index in order])
+    return sorted(order[(objects_so_far <= _MAX_OBJECTS) | (ranks[order] < _MIN_IMAGES_OF_A_CLASS)].tolist())
 
 
 def _allowed_pixels(pixels: Array) -> float:
@@ -104,12 +112,17 @@ def _parts(example: Example, allowed_pixels: float, rng: np.random.Generator) ->
     objects = np.flatnonzero(~example.ignored)
     surroundings = from_centres(centres(example.boxes), _SURROUNDINGS * sizes(example.boxes))[objects]
     surroundings = np.rint(surroundings).clip(0, np.tile(size, 2))
-    if size.prod() <= 1.2 * allowed_pixels + sizes(surroundings).prod(1).sum():
+    # A small object can keep an image large. The surroundings of the large objects in it are then shrunk on their own.
+    sides = np.sqrt(sizes(example.boxes[objects]).prod(1))
+    zooms = np.where(sides > 4 * _OBJECT_SIDE, 2 * _OBJECT_SIDE / sides, 1)
+    if size.prod() <= 1.2 * allowed_pixels + sizes(surroundings).prod(1) @ zooms**2:
         return [example]
     extent = np.ceil(size * (allowed_pixels / size.prod()) ** 0.5)
     corner = np.floor(rng.uniform(0, size - extent))
     parts = [_part(example, np.r_[corner, corner + extent], None)] * example.exhaustive
-    return parts + [_part(example, region, box) for region, box in zip(surroundings, objects.tolist(), strict=True)]
+    for region, box, zoom in zip(surroundings, objects.tolist(), zooms, strict=True):
+        parts.append(_resized(_part(example, region, box), zoom, is_colour=np.asarray(example.image).ndim == 3))
+    return parts
 
 
 def _part(example: Example, region: Array, box: int | None) -> Example:

@@ -17,6 +17,7 @@ from facesieve.geometry import intersections, ious, sizes
 from facesieve.progress import Advance, steps
 from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
+from facesieve.scan.size_prior import SizePrior
 from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.data.pieces import cut_into_pieces
 from facesieve.training.data.reading import classified_objects
@@ -29,6 +30,7 @@ from facesieve.training.recipes.planning import (
     are_crops,
     fill_their_images,
     reachable,
+    smallest_height,
     split_by_shape,
     symmetry_of,
     window_for,
@@ -43,6 +45,7 @@ _MAX_ASPECT_RANGE = 3.5  # Of one sieve. It is wide, because the network correct
 _MAX_SIEVE_PATCHES = 16_384
 _MAX_CANDIDATES = 50_000
 _MINED_PIXELS = 30_000_000  # Each round of a sieve's bootstrapping searches about this many pixels at most.
+_MAX_SIZE_PENALTY, _OBJECTS_FOR_HALF_TRUST = 1.8, 300
 _THRESHOLDS = -4.5, -4.5, -6.0  # Of each pass of the network.
 _BEFORE_PASSES = OverlapMerge(0.5), OverlapMerge(0.7), OverlapMerge(0.85)
 
@@ -59,7 +62,7 @@ class _Proposer:
 
 def default_recipe(task: Task) -> Generator[Detector, None, None]:
     rng = np.random.default_rng(task.seed)
-    padded, merge = _needing_margins(task), _merge_rule(task.objects)
+    padded, merge, size_prior = _needing_margins(task), _merge_rule(task.objects), _size_prior(task.objects)
     pieces = cut_into_pieces(task.examples, is_colour=task.is_colour, padded=padded, seed=task.seed)
     objects = classified_objects(pieces.examples, task.labels)
     # A rare class is drawn more often than its share, though less often than a common one.
@@ -81,7 +84,9 @@ def default_recipe(task: Task) -> Generator[Detector, None, None]:
             proposers = [_train_proposer(data, windows, window, pieces.zoom, symmetry, advance) for window in windows]
             candidates = Samples.join([_candidates(data, proposer, rng) for proposer in proposers])
             network = learner.fit(data.examples, data.objects, candidates, advance)
-            detectors = [_assemble(task, proposer, network, merge) for proposer in proposers]
+            detectors = [
+                replace(_assemble(task, proposer, network, merge), size_prior=size_prior) for proposer in proposers
+            ]
             yield replace(detectors[0], other_shapes=tuple(detectors[1:]))
 
 
@@ -149,6 +154,12 @@ def _assemble(task: Task, proposer: _Proposer, network: CellNetwork, merge: Over
         labels=task.labels,
         input="rgb" if task.is_colour else "gray",
     )
+
+
+def _size_prior(objects: Samples) -> SizePrior:
+    """That no labelled object is smaller says little if there are few of them, and more if there are many."""
+    trust = len(objects) / (len(objects) + _OBJECTS_FOR_HALF_TRUST)
+    return SizePrior(round(smallest_height(objects), 3), penalty=round(_MAX_SIZE_PENALTY * trust, 2))
 
 
 def _merge_rule(objects: Samples) -> OverlapMerge:

@@ -60,11 +60,16 @@ class Symmetry:
 
 def default_min_size(examples: Sequence[Example], objects: Samples) -> float:
     """The smallest box height to search for. People label the clear, large objects, and expect to find smaller ones."""
-    heights = sizes(objects.boxes)[:, 1]
-    smallest = min(np.quantile(heights[objects.classes == index], 0.02) for index in np.unique(objects.classes))
+    smallest = smallest_height(objects)
     image_side = np.median([min(example.width, example.height) for example in examples])
     wanted = min(smallest / 2, max(_USUAL_MIN_SIZE, _USUAL_MIN_FRACTION * image_side))
     return round(max(float(min(max(wanted, _MIN_SIZE_WITHOUT_NEED), 0.85 * smallest)), SMALLEST_SIZE))
+
+
+def smallest_height(objects: Samples) -> float:
+    """That of the smallest objects of any class, leaving out a few that may be slips of the labeller."""
+    heights = sizes(objects.boxes)[:, 1]
+    return float(min(np.quantile(heights[objects.classes == index], 0.02) for index in np.unique(objects.classes)))
 
 
 def split_by_shape(objects: Samples, max_range: float = _MAX_ASPECT_RANGE) -> list[Mask]:
