@@ -6,13 +6,15 @@ Both are judged by the pixels that they change in lossless copies of the photos,
 import shutil
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 from anonymising import COVERED, FACESIEVE, covered_fractions, damage, parser_with_peer, timed
-from measuring import decoded, mosaic
+from measuring import decoded, mosaic, seconds
 from PIL import Image
 
+import facesieve
 from facesieve.datasets.coco import read_coco
 from facesieve.geometry import sizes
 
@@ -41,6 +43,17 @@ def quality(examples, folder, copy_of):
     shares = [100 * (part >= least).mean() for part in (joined, joined[is_large]) for least in (COVERED, 0.5)]
     cells = "{:.1f} ({:.1f}) | {:.1f} ({:.1f})".format(*shares)
     return f"{cells} | {100 * np.mean(damages):.2f} | {100 * max(damages):.1f}", [any(f < COVERED) for f in fractions]
+
+
+def library(examples):
+    pictures = [mosaic(examples, size, 1) for size in ((640, 480), (4000, 3000))]
+    calls = {
+        "`facesieve.blur`": [partial(facesieve.blur, picture, threads=1) for picture in pictures],
+        "The same, given the faces": [partial(facesieve.blur, p, facesieve.detect(p)) for p in pictures],
+    }
+    print("\n| One thread, ms | 640x480 | 12 MP |\n|---|--:|--:|")
+    for name, both in calls.items():
+        print(f"| {name} |", *(f"{1000 * seconds(call, 2):.0f} |" for call in both))
 
 
 def main(examples, deface, root):
@@ -73,6 +86,7 @@ def main(examples, deface, root):
     is_listed = np.array([str(number) in named for number in range(len(examples))])
     print(f"\nOf {sum(kept_a_face)} photos that kept a face, {is_listed[kept_a_face].sum()} are listed;", end=" ")
     print(f"of the other {len(examples) - sum(kept_a_face)}, {is_listed.sum() - is_listed[kept_a_face].sum()}.")
+    library(pictures)
 
 
 if __name__ == "__main__":

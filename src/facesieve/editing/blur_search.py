@@ -58,11 +58,13 @@ class BlurSearch:
         turned = self._search(pixels, self._usual_size, rotation="any")
         is_upright = (ious(turned.xyxy, usual.xyxy[usual.confidence >= self.sure]) > _SAME_FACE_IOU).any(1)
         is_sure = turned.confidence >= self.sure
+        # Most sideways detections are false, so one search alone is believed only from a higher confidence.
+        believed = max(_CLEARLY_A_FACE, self.sure) if self.options["threshold"] is None else self.sure
         if (is_sure & ~is_upright).sum() > (is_sure & is_upright).sum():
-            return fuse([found, fuse([turned, *self._finely(pixels, "any")], self.sure)], self.sure, averages=False)
-        turned = turned[is_sure & ~is_upright]
-        if self.options["threshold"] is None:  # In an upright picture, most sideways detections are false.
-            turned.confidence[turned.confidence < _CLEARLY_A_FACE] *= _SIDEWAYS_DISCOUNT
+            turned = fuse([turned, *self._finely(pixels, "any")], believed)
+        else:
+            turned = turned[is_sure & ~is_upright]
+            turned.confidence[turned.confidence < believed] *= _SIDEWAYS_DISCOUNT
         return fuse([found, turned], self.sure, averages=False)
 
     @property

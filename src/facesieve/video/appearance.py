@@ -16,7 +16,6 @@ _RANGE = 7  # The search goes this many samples in each direction.
 _CONTEXT = 1.3  # A template shows this many times the box's width and height.
 _ZOOMS = 1.0, 1.05, 1 / 1.05
 _ZOOM_PENALTY = 0.003  # Without a clear reason, the size stays.
-_LEAST_CORRELATION = 0.65
 _LEAST_SHOWN = 0.2  # The fraction of a template that must be inside the frame.
 _FLAT_VARIANCE = 1.0
 
@@ -46,9 +45,9 @@ class GrayFrame:
             samples[first[1] : stop[1], first[0] : stop[0]] = np.asarray(part)
         return samples
 
-    def find(self, template: Floats, expected: Array) -> Array | None:
+    def find(self, template: Floats, expected: Array, least_correlation: float) -> Array | None:
         """The box near `expected` whose `sample` is most like the template, or None if none is like it."""
-        best_correlation, best_box = _LEAST_CORRELATION, None
+        best_correlation, best_box = least_correlation, None
         centre, size = centres(expected[None]), sizes(expected[None])
         for zoom in _ZOOMS:
             correlations = np.empty((2 * _RANGE + 1,) * 2, np.float32)

@@ -28,7 +28,9 @@ _EVIDENCE_FACTOR = 1.5  # A video has many chances for a false detection, so a t
 _FIRST_FRAME_WEIGHT = 0.5  # A shot may be short, so its first frame counts this much.
 _WEAKEST_LINKED = 0.5  # Of the needed confidence. The boxes of weaker detections are too inexact to follow.
 _WEAK_LIFE = 5.0  # Seconds. A track that was never sure ends this long after its last evidence.
-_INSIDE, _SAME_FACE_IOU = 0.8, 0.25  # A box that is this far inside another, and with this IoU, is on the same face.
+_SAME_FACE_IOU, _INSIDE = 0.4, 0.8  # Half of that IoU is enough if one box is this far inside the other.
+# Near a detection in time, a face may be changing, and a fair likeness will do. Further off, it would be background.
+_FAIR_LIKENESS, _NEAR_IN_TIME, _CLOSE_LIKENESS = 0.65, 0.7, 0.85
 _UNSURE_GROWTH = 1.15  # Without a sure detection, a box is less exact, so it is made this much larger.
 _STEADYING_FRAMES = 3  # On each side.
 
@@ -52,6 +54,14 @@ class _HeldFrame:
     boxes: dict[Track, Array] = field(default_factory=dict)  # Of confirmed tracks. They may reach outside the frame.
     sure_tracks: set[Track] = field(default_factory=set)  # Those with a sure detection in this frame.
 
+    def track_on(self, box: Array) -> Track | None:
+        """A track whose box in this frame is on the same face."""
+        others = np.array(list(self.boxes.values())).reshape(-1, 4)
+        smaller_areas = np.minimum(sizes(others).prod(1), sizes(box[None]).prod())
+        is_inside = intersections(box[None], others)[0] > _INSIDE * smaller_areas
+        is_same = ious(box[None], others)[0] > np.where(is_inside, _SAME_FACE_IOU / 2, _SAME_FACE_IOU)
+        return list(self.boxes)[is_same.argmax()] if is_same.any() else None
+
     def box_to_cover(self, track: Track) -> Array:
         box = self.boxes[track][None]
         return from_centres(centres(box), sizes(box) * (1 if track in self.sure_tracks else _UNSURE_GROWTH))[0]
@@ -64,6 +74,7 @@ class _Face:
     template: Floats | None = None  # Set once the track is confirmed.
     evidence: float = 0.0
     last_evidence: float = 0.0  # In seconds.
+    last_detected: float = 0.0
 
 
 class Follower:
@@ -100,12 +111,16 @@ class Follower:
             face, confidence = self._faces[track], confidences.get(track, 0.0)
             is_sure = track in confidences and confidence >= self._sure
             frame.sure_tracks.update([track] if is_sure else [])
-            if not is_sure and _is_on_another(track.box, frame):
+            other = frame.track_on(track.box)
+            if other and not (is_sure and other in frame.sure_tracks):  # Two tracks are on one face.
+                if is_sure:
+                    frame.boxes[other] = _enclosing(np.array([frame.boxes[other], track.box]))
                 self._end(track)
             elif face.template is not None:
-                self._continue(track, face, confidence)
+                self._continue(track, face, face.template, confidence)
             elif is_sure or (track in confidences and self._has_evidence(track, face)):
-                face.template, face.last_evidence = frame.gray.sample(track.box), frame.time
+                face.template = frame.gray.sample(track.box)
+                face.last_evidence = face.last_detected = frame.time
                 frame.boxes[track] = track.box
                 self._follow_backwards(track, face.template)
 
@@ -120,7 +135,7 @@ class Follower:
     def _has_evidence(self, track: Track, face: _Face) -> bool:
         return face.evidence >= _EVIDENCE_FACTOR * self._needed(track.box[None])[0]
 
-    def _continue(self, track: Track, face: _Face, confidence: float) -> None:
+    def _continue(self, track: Track, face: _Face, template: Floats, confidence: float) -> None:
         """Give a confirmed track its box in the newest frame."""
         frame = self._held[-1]
         if self._has_evidence(track, face):
@@ -128,10 +143,13 @@ class Follower:
         elif track.confidence < self._sure and frame.time - face.last_evidence > _WEAK_LIFE:
             self._end(track)
             return
+        if confidence >= self._needed(track.box[None])[0]:
+            face.last_detected = frame.time
+        likeness = _likeness_needed(frame.time - face.last_detected)
         # A detection far weaker than the track's best is often of only a part of the face, so appearance comes first.
         if confidence >= min(self._sure, track.confidence / 2):
             face.template = frame.gray.sample(track.box)
-        elif face.template is not None and (box := frame.gray.find(face.template, self._expected(track))) is not None:
+        elif (box := frame.gray.find(template, self._expected(track), likeness)) is not None:
             track.see_at(box, frame.time)
         if not track.frames_unseen:
             frame.boxes[track] = track.box
@@ -162,7 +180,7 @@ class Follower:
             if later.motion.is_cut:
                 return
             expected = box + np.tile(velocity - later.motion.shift, 2)
-            found = frame.gray.find(template, expected)
+            found = frame.gray.find(template, expected, _likeness_needed(self._held[-1].time - frame.time))
             if found is not None:
                 velocity = velocity + (centres(found[None]) - centres(expected[None]))[0] / 2
                 box, last_seen, frames_unseen = found, frame.time, 0
@@ -170,7 +188,7 @@ class Follower:
                 return
             else:
                 box, frames_unseen = expected, frames_unseen + 1
-            if not _is_on_another(box, frame):
+            if not frame.track_on(box):
                 frame.boxes[track] = box
             later = frame
 
@@ -192,11 +210,8 @@ class Follower:
         return frame.time, faces[(sizes(faces.xyxy) >= 2).all(1)]
 
 
-def _is_on_another(box: Array, frame: _HeldFrame) -> bool:
-    """Whether one of the frame's boxes is on the same face, and hides it already."""
-    others = np.array(list(frame.boxes.values())).reshape(-1, 4)
-    is_hidden = intersections(box[None], others) > _INSIDE * sizes(box[None]).prod()
-    return bool((is_hidden & (ious(box[None], others) > _SAME_FACE_IOU)).any())
+def _likeness_needed(seconds_from_detection: float) -> float:
+    return _FAIR_LIKENESS if seconds_from_detection <= _NEAR_IN_TIME else _CLOSE_LIKENESS
 
 
 def _steadied(track: Track, frames: list[_HeldFrame], middle: int) -> Array:
@@ -205,5 +220,8 @@ def _steadied(track: Track, frames: list[_HeldFrame], middle: int) -> Array:
     boxes = np.array([frame.box_to_cover(track) for frame in frames if track in frame.boxes])
     offsets = steps - steps.mean()
     velocity = offsets @ centres(boxes) / max(offsets @ offsets, 1e-9)
-    aligned = boxes - np.tile(np.outer(steps, velocity), 2)
-    return np.r_[aligned[:, :2].min(0), aligned[:, 2:].max(0)]
+    return _enclosing(boxes - np.tile(np.outer(steps, velocity), 2))
+
+
+def _enclosing(boxes: Array) -> Array:
+    return np.r_[boxes[:, :2].min(0), boxes[:, 2:].max(0)]

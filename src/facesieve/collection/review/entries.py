@@ -29,6 +29,7 @@ _PHOTO_SIDE, _FRAME_SIDE, _THUMBNAIL_SIDE = 1280, 800, 96  # The longest side of
 _MOST_STILLS, _LEAST_FRAMES_A_STILL = 24, 15
 _THUMBNAILS_A_TRACK = 4
 _THUMBNAIL_MARGIN = 0.2
+_SURE_TRACK = 0.9  # A track has the highest confidence of all its frames, so it is weak up to a higher one.
 _ON_A_FACE = 0.3  # A box is on another if their overlap is this fraction of the smaller one.
 
 
@@ -122,7 +123,10 @@ def _weak_on_each(faces: list[_Face]) -> list[list[int]]:
         frames_on.update((numbers[first], numbers[second]) for first, second in np.argwhere(is_on).tolist())
     weak_on: list[list[int]] = [[] for _ in faces]
     for (stronger, weaker), count in frames_on.items():
-        if faces[weaker].confidence < SURE and count > len(faces[weaker].boxes) / 2:
+        if (
+            faces[weaker].confidence < (_SURE_TRACK if faces[weaker].track else SURE)
+            and count > len(faces[weaker].boxes) / 2
+        ):
             weak_on[stronger].append(weaker)
     return weak_on
 
@@ -135,7 +139,7 @@ def _spans(frame_count: int) -> list[range]:
 
 def _frames_of(video: VideoTask, wanted: Collection[int]) -> Iterator[tuple[int, Image.Image]]:
     with video.open() as opened:
-        for frame in video.watch(opened.frames(), "taking stills", opened.expected_frames):
+        for frame in video.watch(opened.frames(), "previewing", opened.expected_frames):
             if frame.index in wanted:
                 yield frame.index, Image.fromarray(frame.rgb())
 

@@ -115,7 +115,7 @@ function toggle(entry, face) {
   face.visible = !face.visible;
   if (face.visible) {
     // Weak boxes on the face would still patch it. They come back if the face is covered again.
-    face.alsoUncovered = face.weakOnIt.map((index) => entry.faces[index]).filter((f) => !f.visible && f.confidence < SURE);
+    face.alsoUncovered = face.weakOnIt.map((index) => entry.faces[index]).filter((f) => !f.visible && f.confidence < 1);
   } else if (!face.alsoUncovered) {
     face.confidence = 1; // A person has asked for this box, so it is always painted whole.
   }
