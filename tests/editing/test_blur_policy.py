@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -77,3 +78,25 @@ def test_a_false_patch_does_not_hide_a_miss(cli, portrait, tmp_path, monkeypatch
     portrait.save(tmp_path / "a.png")
     monkeypatch.setattr(BlurSearch, "fully", lambda *_: labelled([0, 0, 20, 20], [0.09]))
     assert f"doubtful, 1 of 1 weak: {tmp_path / 'a.png'}" in cli("blur", tmp_path / "a.png", "-o", tmp_path / "out")[1]
+
+
+@pytest.mark.parametrize(("finders", "is_covered"), [({0}, True), ({1}, False), ({2}, False), ({3}, False)])
+def test_a_huge_box_needs_detect_itself_or_agreement(detector, monkeypatch, finders, is_covered):
+    """The searches come in this order: `detect`'s, the mirrored one, the fine one, and the one at any rotation."""
+    calls = itertools.count()
+    small, huge = [45, 0, 55, 10], [5, 5, 95, 95]
+
+    def detect(*_, **__):
+        return labelled([small, huge], [0.99, 0.95])[: 2 if next(calls) in finders else 1]
+
+    monkeypatch.setattr(facesieve.Detector, "detect", detect)
+    search = BlurSearch.of(detector, {})
+    covered = choose(search.fully(np.zeros((100, 100, 3), np.uint8)), (100, 100), search).covered
+    assert (huge in covered.xyxy.tolist()) == is_covered
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180])
+def test_a_close_up_is_covered_at_any_rotation(portrait, degrees):
+    close = portrait.crop((85, 50, 205, 190)).resize((360, 420)).rotate(degrees, expand=True)
+    middle = np.s_[120:260, 120:260]
+    assert detail_left(np.asarray(close)[middle], np.asarray(facesieve.blur(close))[middle]) < 0.05

@@ -13,7 +13,7 @@ import numpy as np
 from facesieve.arrays import Bytes, Floats, Ints
 from facesieve.detections import Detections
 from facesieve.detector import Detector
-from facesieve.geometry import ious
+from facesieve.geometry import ious, sizes
 from facesieve.kernels.compiler import kernel
 from facesieve.options import SMALLEST_SIZE, Rotation, SearchOptions, checked
 
@@ -23,6 +23,7 @@ BLUR_SEARCH = SearchOptions(effort="thorough", rotation="any")
 _WEAKEST = 0.005  # Detections with less confidence change no mean enough to matter.
 _MIRRORED_SIZE_FACTOR = 5 / 3  # The mirrored search starts at larger faces, so it also sees them at another scale.
 _CLEARLY_A_FACE, _SIDEWAYS_DISCOUNT = 0.9, 0.2
+_HUGE = 0.08  # A box with this fraction of the picture's area.
 _SAME_FACE_IOU = 0.4
 _PEER_CONFIDENCE = 0.3  # A fused box holds each of its boxes that has this fraction of the best one's confidence.
 
@@ -61,9 +62,9 @@ class BlurSearch:
         # Most sideways detections are false, so one search alone is believed only from a higher confidence.
         believed = max(_CLEARLY_A_FACE, self.sure) if self.options["threshold"] is None else self.sure
         if (is_sure & ~is_upright).sum() > (is_sure & is_upright).sum():
-            turned = fuse([turned, *self._finely(pixels, "any")], believed)
+            turned = fuse([self._doubting_huge(turned, pixels), *self._finely(pixels, "any")], believed)
         else:
-            turned = turned[is_sure & ~is_upright]
+            turned = self._doubting_huge(turned[is_sure & ~is_upright], pixels)
             turned.confidence[turned.confidence < believed] *= _SIDEWAYS_DISCOUNT
         return fuse([found, turned], self.sure, averages=False)
 
@@ -81,7 +82,19 @@ class BlurSearch:
         mirrored = self._search(pixels[:, ::-1], _MIRRORED_SIZE_FACTOR * self._least_size, **options)
         boxes = mirrored.xyxy.copy()
         boxes[:, [0, 2]] = pixels.shape[1] - boxes[:, [2, 0]]
-        return [self._search(pixels, self._least_size, **options), replace(mirrored, xyxy=boxes)]
+        both = self._search(pixels, self._least_size, **options), replace(mirrored, xyxy=boxes)
+        return [self._doubting_huge(found, pixels) for found in both]
+
+    def _doubting_huge(self, found: Detections, pixels: Bytes) -> Detections:
+        """Make each huge box less than sure, so that it counts only if the searches agree on it.
+
+        A false one would ruin the picture, and `detect` seldom misses a face of that size.
+        """
+        if self.options["threshold"] is not None:
+            return found
+        is_huge = sizes(found.xyxy).prod(1) > _HUGE * pixels.shape[0] * pixels.shape[1]
+        ceiling = np.where(is_huge, 0.99 * self.sure, 1).astype(np.float32)
+        return replace(found, confidence=np.minimum(found.confidence, ceiling))
 
     def _search(self, pixels: Bytes, size: float, **options: Unpack[SearchOptions]) -> Detections:
         largest = self.options["max_size"]
