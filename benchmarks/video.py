@@ -39,7 +39,7 @@ def camera_path(photo_size, rng, frames=SHOT_FRAMES):
 def write_clip(path, pictures, size):
     with av.open(path, "w") as output:
         stream = output.add_stream("libx264", RATE, options={"crf": "21", "preset": "veryfast"})
-        stream.width, stream.height = size
+        stream.cctx.width, stream.cctx.height = size
         for picture in pictures:
             output.mux(stream.encode(av.VideoFrame.from_image(picture)))
         output.mux(stream.encode())

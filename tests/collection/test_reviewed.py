@@ -9,6 +9,7 @@ import pytest
 from PIL import Image
 
 import facesieve
+from facesieve.collection.records import read_results
 
 
 @pytest.fixture(autouse=True)
@@ -55,6 +56,13 @@ def test_it_does_not_guess_between_folders(cli, tmp_path):
     shutil.move("photos", tmp_path / "else/where")
     status, _, err = cli("blur", tmp_path / "else", "-o", "out", "--boxes", "boxes.jsonl")
     assert (status, "could start from" in err, Path("out").exists()) == (1, True, False)
+
+
+def test_numbers_that_are_saved_as_text():
+    boxes = [{"image_id": 1, "bbox": ["1.5", "2", "30", "40"]}]
+    Path("boxes").write_text(json.dumps({"images": [{"id": 1, "file_name": "a.png"}], "annotations": boxes}))
+    (result,) = read_results(Path("boxes"))
+    assert result.detections.xyxy.tolist() == [[1.5, 2, 31.5, 42]]
 
 
 def test_a_csv_as_a_spreadsheet_saves_it(cli):

@@ -75,10 +75,10 @@ def parse_detections(records: Sequence[Mapping[str, Any]], place: object) -> Det
 
 
 def _read_coco(content: Mapping[str, Any], path: Path) -> Iterator[Result]:
-    labels = {category["id"]: category["name"] for category in content.get("categories", ())}
+    labels = {category["id"]: category.get("name", "") for category in content.get("categories", ())}
     found = defaultdict(list)
     for entry in content["annotations"]:
-        left, top, width, height = entry["bbox"]
+        left, top, width, height = map(float, entry["bbox"])
         detection = {"box": [left, top, left + width, top + height], "label": labels.get(entry.get("category_id"), "")}
         found[entry["image_id"]].append(detection | {"confidence": entry.get("score"), "track": entry.get("track_id")})
     if unknown := found.keys() - {image["id"] for image in content["images"]}:

@@ -28,7 +28,7 @@ _EVIDENCE_FACTOR = 1.5  # A video has many chances for a false detection, so a t
 _FIRST_FRAME_WEIGHT = 0.5  # A shot may be short, so its first frame counts this much.
 _WEAKEST_LINKED = 0.5  # Of the needed confidence. The boxes of weaker detections are too inexact to follow.
 _WEAK_LIFE = 5.0  # Seconds. A track that was never sure ends this long after its last evidence.
-_SAME_FACE_IOU, _INSIDE = 0.4, 0.8  # Half of that IoU is enough if one box is this far inside the other.
+_SAME_FACE_IOU, _INSIDE = 0.4, 0.8  # Half of that IoU is enough for a box that is this far inside the other.
 # Near a detection in time, a face may be changing, and a fair likeness will do. Further off, it would be background.
 _FAIR_LIKENESS, _NEAR_IN_TIME, _CLOSE_LIKENESS = 0.65, 0.7, 0.85
 _UNSURE_GROWTH = 1.15  # Without a sure detection, a box is less exact, so it is made this much larger.
@@ -57,8 +57,7 @@ class _HeldFrame:
     def track_on(self, box: Array) -> Track | None:
         """A track whose box in this frame is on the same face."""
         others = np.array(list(self.boxes.values())).reshape(-1, 4)
-        smaller_areas = np.minimum(sizes(others).prod(1), sizes(box[None]).prod())
-        is_inside = intersections(box[None], others)[0] > _INSIDE * smaller_areas
+        is_inside = intersections(box[None], others)[0] > _INSIDE * sizes(box[None]).prod()
         is_same = ious(box[None], others)[0] > np.where(is_inside, _SAME_FACE_IOU / 2, _SAME_FACE_IOU)
         return list(self.boxes)[is_same.argmax()] if is_same.any() else None
 
