@@ -10,7 +10,7 @@ from pathlib import Path
 import av
 import numpy as np
 from anonymising import COVERED, FACESIEVE, covered_fractions, damage, parser_with_peer, timed
-from measuring import command, mosaic, read
+from measuring import command, read
 from PIL import Image
 
 import facesieve
@@ -93,19 +93,22 @@ def steadiness(examples, clip):
 
 
 def speed(examples, data, deface, root):
-    photo = mosaic(examples, (3072, 2040))
-    views = camera_path(photo.size, np.random.default_rng(0), 10 * RATE)
-    write_clip(long := root / "long.mp4", filmed(photo, views, FULL_HD), FULL_HD)
-    write_clip(short := root / "short.mp4", filmed(photo, views[:SHOT_FRAMES], FULL_HD), FULL_HD)
+    rng = np.random.default_rng(0)
+    photos = [Image.fromarray(example.image).convert("RGB") for example in examples[16::32]]
+    shots = [(photo, camera_path(photo.size, rng)) for photo in photos]
+    write_clip(long := root / "long.mp4", (frame for shot in shots for frame in filmed(*shot, FULL_HD)), FULL_HD)
+    excerpts = (frame for photo, views in shots for frame in filmed(photo, views[: SHOT_FRAMES // len(shots)], FULL_HD))
+    write_clip(short := root / "short.mp4", excerpts, FULL_HD)
     with av.open(data / "video/one-by-one-person-detection.mp4") as source:
         frames = (frame.to_image() for frame, _ in zip(source.decode(video=0), range(300), strict=False))
         write_clip(room := root / "room.mp4", frames, SIZE)
 
+    timed(*FACESIEVE, "blur", short, "-o", root / "compiling")
     start, cpu_start = time.perf_counter(), time.process_time()
     counts = [len(frame.detections) for frame in facesieve.detect_video(long)]
     wall, cpu = (time.perf_counter() - start) / len(counts), (time.process_time() - cpu_start) / len(counts)
     print(f"`detect_video` at 1080p, with {np.mean(counts):.0f} faces in view: {1 / wall:.0f} frames a second", end=" ")
-    print(f"({1000 * cpu:.1f} ms of CPU a frame).\n")
+    print(f"({1000 * cpu:.1f} ms of CPU a frame).\n", flush=True)
 
     print(f"| Tool | {SHOT_FRAMES} frames of 1080p, s | 300 frames of 768x432, s |\n|---|--:|--:|")
     tools = {"facesieve": lambda clip: timed(*FACESIEVE, "blur", clip, "-o", root / "out")}

@@ -15,6 +15,7 @@ _SIDE = 20  # Of a template, in samples.
 _RANGE = 7  # The search goes this many samples in each direction.
 _CONTEXT = 1.3  # A template shows this many times the box's width and height.
 _ZOOMS = 1.0, 1.05, 1 / 1.05
+_LEAST_ZOOMED = 10  # Pixels of the gray copy. In a smaller box no change of size can be seen, and crowds have many.
 _ZOOM_PENALTY = 0.003  # Without a clear reason, the size stays.
 _LEAST_SHOWN = 0.2  # The fraction of a template that must be inside the frame.
 _FLAT_VARIANCE = 1.0
@@ -49,7 +50,7 @@ class GrayFrame:
         """The box near `expected` whose `sample` is most like the template, or None if none is like it."""
         best_correlation, best_box = least_correlation, None
         centre, size = centres(expected[None]), sizes(expected[None])
-        for zoom in _ZOOMS:
+        for zoom in _ZOOMS if size.max() >= _LEAST_ZOOMED * self.reduction else _ZOOMS[:1]:
             correlations = np.empty((2 * _RANGE + 1,) * 2, np.float32)
             _correlate(template, self.sample(from_centres(centre, zoom * size)[0], _RANGE), correlations)
             row, column = np.unravel_index(correlations.argmax(), correlations.shape)
