@@ -5,10 +5,12 @@ import pytest
 from PIL import Image
 
 from facesieve.model.shipped import shipped_models
-from facesieve.studies import runner
+from facesieve.studies import lab, runner
 from facesieve.studies.claims import FAILED, HELD, INCONCLUSIVE, Estimate, all_of
 from facesieve.studies.curves import Curve
-from facesieve.studies.lab import Experiment
+from facesieve.studies.fasel.findings import gain
+from facesieve.studies.fasel.trials import errors_of
+from facesieve.studies.lab import Experiment, Lab
 from tests.builders import texture
 
 
@@ -30,6 +32,31 @@ def test_a_curve_reads_both_ways():
     curve = Curve.of(np.array([999.5, 950.5, 500.5, 0.5]), np.arange(1000.0), (0.01, 0.1))
     assert curve.found(np.array([0.01, 0.1, 0.6])).mean(0).tolist() == [25, 50, 75]
     assert curve.rate_at(1, curve.faces[:2]) == pytest.approx(0.05, abs=0.002)
+
+
+def test_errors_at_the_own_threshold_and_at_the_matched_hit_rate():
+    face_scores, other_scores = np.arange(200) - 9.5, np.arange(1000) - 980.25
+    errors = errors_of(face_scores, np.arange(200), other_scores)
+    assert (errors.hits[0], errors.false_alarms) == pytest.approx((95, 1.9))
+    assert errors.total[0] == pytest.approx(0.37 * 5 + 0.63 * 1.9)
+    assert errors.matched_false_alarms[0] == pytest.approx(2.7)  # Two faces are missed, and -7.5 passes.
+    shifted = errors_of(face_scores - 50, np.arange(200), other_scores - 50)
+    np.testing.assert_allclose(shifted.matched_total, errors.matched_total)
+
+
+def test_copies_of_a_face_do_not_narrow_an_interval(rng):
+    scores, people = rng.normal(1, 1, 100), np.arange(100)
+    once, copied = (errors_of(scores.repeat(n), people.repeat(n), -scores) for n in (1, 8))
+    np.testing.assert_allclose(once.hits, copied.hits)
+    assert gain({1: once.total, 2: 2 * once.total, 3: 8 * once.total}.get, [(1, 2), (1, 3)]).value == pytest.approx(4)
+
+
+def test_another_sampler_or_release_gets_another_cache(tmp_path, monkeypatch):
+    folders = {Lab(tmp_path, tmp_path, quick=False).cache for _ in range(2)}
+    for name, value in (("_sample_patches", lambda: b"other"), ("__version__", "99")):
+        monkeypatch.setattr(lab, name, value)
+        folders.add(Lab(tmp_path, tmp_path, quick=False).cache)
+    assert len(folders) == 3
 
 
 def test_missing_data_and_unknown_names(cli, tmp_path):
@@ -56,6 +83,11 @@ def test_experiments_run_singly_on_the_public_layout_and_resume(cli, rng, tmp_pa
     assert list(experiments) == ["reduction", "selection", "kernels"]
     assert experiments["kernels"][-1]["verdict"] == HELD
     assert (tmp_path / "out/heisele.html").read_text().count("data:image/png") == 6
+    figure = tmp_path / "out/figures/heisele-kernels-figure-8.png"
+    assert "](figures/heisele-kernels-figure-8.png)" in (tmp_path / "out/heisele.md").read_text()
+    Image.new("L", (9, 9)).save(figure)
+    status, _, err = cli("study", "heisele:kernels", *options)
+    assert (status, "--overwrite" in err, figure.stat().st_size < 200) == (2, True, True)
 
 
 def test_fasels_table_on_the_research_data(cli, data, tmp_path):
@@ -64,7 +96,7 @@ def test_fasels_table_on_the_research_data(cli, data, tmp_path):
         == 0
     )
     experiments = json.loads((tmp_path / "fasel.json").read_text())["experiments"]
-    errors = [float(row[2].split()[0]) for row in experiments["table"][0]["rows"]]
+    errors = [float(row[2].split()[0]) for row in experiments["table"][1]["rows"]]
     assert len(errors) == 18
     assert max(errors) < 20
 

@@ -4,12 +4,15 @@ import numpy as np
 import pytest
 from sklearn import linear_model
 from sklearn.base import clone
+from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
 from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
+from facesieve.classifiers.ensembles import MedianVote, Vote
+from facesieve.classifiers.scorer import Linear
 from facesieve.classifiers.tables import Tables
 from facesieve.model.file import read_part, write_part
 from facesieve.training.learners import SVM, AdaBoost, Bagging, BandPass, Ridge, SNoW, rowley_regions
@@ -153,3 +156,46 @@ def test_adaboost_weighs_members_by_their_error(rng):
 def test_rowleys_regions():
     shapes = [(len(set(region // 20)), len(set(region % 20))) for region in rowley_regions()]
     assert shapes == [(10, 10)] * 4 + [(5, 5)] * 16 + [(5, 20)] * 6
+
+
+def test_snow_equals_a_plain_network_of_sparse_features(rng):
+    """As Roth et al. describe it: a feature for each input and level, and a Winnow unit for each class."""
+    x, is_object = blobs(rng, gap=0.1)
+    active = [[(i, min(int(value * 8), 7)) for i, value in enumerate(row)] for row in x]
+    units, order = {False: {}, True: {}}, np.random.default_rng(5)
+
+    def activation(label, features):
+        return np.mean([units[label].get(feature, 1) for feature in features])
+
+    for _ in range(3):
+        order.random()  # `SNoW` draws one number here, for its weighted sampling.
+        for n in order.permutation(len(x)):
+            for label, weights in units.items():
+                if label == is_object[n] and activation(label, active[n]) <= 1.105:
+                    weights |= {feature: weights.get(feature, 1) * 1.2 for feature in active[n]}
+                elif label != is_object[n] and activation(label, active[n]) >= 0.895:
+                    weights |= {feature: weights.get(feature, 1) * 0.8 for feature in active[n]}
+    snow = SNoW(levels=8, promotion=1.2, demotion=0.8, margin=0.105, epochs=3, random_state=5).fit(x, is_object)
+    expected = [activation(True, features) - activation(False, features) for features in active]
+    np.testing.assert_allclose(snow.decision_function(x), expected, atol=1e-4)
+
+
+def test_ensembles_of_ridge_agree_with_scikit_learn(rng):
+    (x, is_object), (unseen, _) = blobs(rng, 600, gap=0.08), blobs(rng, 2000, gap=0.08)
+    # scikit-learn's AdaBoost has weights that sum to 1, which makes a penalty 600 times as strong.
+    boosted = AdaBoostClassifier(linear_model.RidgeClassifier(30 / 600), n_estimators=4).fit(x, is_object)
+    ours = AdaBoost(Ridge(30), 4).fit(x, is_object)
+    np.testing.assert_allclose(2 * ours.scorer_.weights, boosted.estimator_weights_, atol=1e-3)
+    assert (ours.predict(unseen) == boosted.predict(unseen)).mean() > 0.999
+    bagged = BaggingClassifier(linear_model.RidgeClassifier(1), 49, random_state=0).fit(x, is_object)
+    assert (Bagging(Ridge(1), 49).fit(x, is_object).predict(unseen) == bagged.predict(unseen)).mean() > 0.98
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1], [1, 1, 1, 1], [2.3, 0.4, 1.1, 0.9, 0.2]])
+def test_a_median_decides_as_the_vote_does_and_has_no_ties(rng, weights):
+    members = tuple(Linear(np.float32(rng.normal(1, 0.5, 6)), 0) for _ in weights)
+    x = rng.normal(size=(1000, 6))
+    votes, medians = (kind(members, np.float32(weights)).decision_function(x) for kind in (Vote, MedianVote))
+    np.testing.assert_array_equal(medians > 0, votes > 0)
+    assert (votes == 1).sum() > 200
+    assert len(set(medians)) == 1000

@@ -49,3 +49,20 @@ class Vote(Scorer, kind="vote"):
     def _score(self, features: Floats) -> Array:
         votes = np.column_stack([member._score(features) > 0 for member in self.members])
         return np.where(votes, self.weights, -self.weights).sum(1, dtype=float) / self.weights.sum(dtype=float)
+
+
+@dataclass(frozen=True, eq=False)
+class MedianVote(Vote, kind="median-vote"):
+    """The weighted median of the members' scores.
+
+    It is above 0 just where `Vote` is, so both make the same decisions. But similar members are unanimous on thousands
+    of windows, which `Vote` gives one score and this one still ranks.
+    """
+
+    def _score(self, features: Floats) -> Array:
+        scores = np.column_stack([member._score(features) for member in self.members])
+        order = scores.argsort(axis=1)
+        weight_below = self.weights[order].cumsum(axis=1, dtype=float)
+        middle = (2 * weight_below >= weight_below[:, -1:]).argmax(axis=1)
+        rows = np.arange(len(scores))
+        return scores[rows, order[rows, middle]]

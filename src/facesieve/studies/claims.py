@@ -12,6 +12,8 @@ from facesieve.evaluation.report import Claim
 
 HELD, FAILED, INCONCLUSIVE = "held", "did not hold", "inconclusive"
 
+RESAMPLES = 400
+
 RULE = (
     "Each claim is turned into a range for one measured quantity. It held if the 95% interval lies inside "
     "the range, did not hold if the interval lies outside it, and is otherwise inconclusive."
@@ -38,8 +40,14 @@ class Estimate:
     def resampled(cls, statistic: Callable[[Array], float], items: Array) -> Self:
         """A bootstrap interval, over the first axis of `items`."""
         rng = np.random.default_rng(0)
-        low, high = np.quantile([statistic(rng.choice(items, len(items))) for _ in range(400)], (0.025, 0.975))
-        return cls(float(statistic(items)), float(low), float(high))
+        resamples = (rng.choice(items, len(items)) for _ in range(RESAMPLES))
+        return cls.of_resamples(np.array([statistic(items), *map(statistic, resamples)]))
+
+    @classmethod
+    def of_resamples(cls, values: Array) -> Self:
+        """`values` holds a statistic of the data, and then of each bootstrap resample of it."""
+        low, high = np.quantile(values[1:], (0.025, 0.975))
+        return cls(float(values[0]), float(low), float(high))
 
     def verdict(self, above: float = -math.inf, below: float = math.inf) -> str:
         """Judge the claim that the true value is over `above` and under `below`."""

@@ -8,6 +8,7 @@ from facesieve.datasets.faces import is_drawn, read_set
 from facesieve.detections import Detections
 from facesieve.detector import Detector
 from facesieve.progress import with_progress
+from facesieve.scan.stage import Candidates
 from facesieve.studies.lab import Lab
 
 
@@ -19,3 +20,8 @@ def read_cmu(lab: Lab, *, drawn: bool = False, quick_step: int = 4) -> list[Exam
 
 def detect_all(detector: Detector, examples: Sequence[Example], **options: Any) -> list[Detections]:
     return [detector.detect(example.image, threshold=0, **options) for example in with_progress(examples, "detecting")]
+
+
+def as_detections(merged: Candidates) -> Detections:
+    """For matching, which needs only the order of the scores. They stand in for confidences."""
+    return Detections(merged.boxes, merged.scores)

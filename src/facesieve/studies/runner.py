@@ -17,6 +17,7 @@ from facesieve.files import REPORT, FileKind, check_output, write_file
 from facesieve.studies import fasel, heisele
 from facesieve.studies.claims import RULE
 from facesieve.studies.lab import Lab, cached
+from facesieve.studies.markdown import write_markdown
 
 STUDIES = {"heisele": heisele.STUDY, "fasel": fasel.STUDY}
 
@@ -38,7 +39,7 @@ def run_studies(
     for study, name in chosen:
         log.info("%s:%s", study, name)
         _section(lab, study, name)
-    return [_write_reports(lab, study) for study in dict(chosen)]
+    return [_write_reports(lab, study, overwrite) for study in dict(chosen)]
 
 
 def _resolve(name: str) -> list[tuple[str, str]]:
@@ -63,7 +64,7 @@ def _section(lab: Lab, study: str, name: str) -> Section:
     return STUDIES[study].experiments[name].run(lab)
 
 
-def _write_reports(lab: Lab, name: str) -> Path:
+def _write_reports(lab: Lab, name: str, overwrite: bool) -> Path:
     study = STUDIES[name]
     sections = {e: _section(lab, name, e) for e in study.experiments if lab.has_result(_section, name, e)}
     scale = " This is a quick run, on less data than the text states." * lab.quick
@@ -74,8 +75,7 @@ def _write_reports(lab: Lab, name: str) -> Path:
     write_file(
         page.with_suffix(".json"), json.dumps({"quick": lab.quick, "experiments": numbers}, default=_plain).encode()
     )
-    blocks = [f"# {study.title}", introduction, *(block for s in sections.values() for block in _markdown(s))]
-    write_file(page.with_suffix(".md"), ("\n\n".join(blocks) + "\n").encode())
+    write_markdown(page.with_suffix(".md"), study.title, introduction, sections, overwrite=overwrite)
     return page
 
 
@@ -87,15 +87,3 @@ def _numbers(section: Section) -> Iterator[dict[str, Any]]:
 
 def _plain(value: Any) -> Any:
     return np.vectorize(lambda number: float(f"{number:.4g}"))(value).tolist()
-
-
-def _markdown(section: Section) -> Iterator[str]:
-    yield from (f"## {section.title}", section.text)
-    tables = [item for item in section.items if isinstance(item, Table)]
-    if claims := [(c.text, f"**{c.verdict}**", c.evidence) for c in section.items if isinstance(c, Claim)]:
-        tables.append(Table("", ("Claim", "Verdict", "Evidence"), claims))
-    for table in tables:
-        if table.title:
-            yield f"{table.title}:"
-        rows = table.columns, ["---"] * len(table.columns), *table.rows
-        yield "\n".join("| " + " | ".join(str(cell).replace("|", r"\|") for cell in row) + " |" for row in rows)

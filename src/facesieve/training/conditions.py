@@ -20,7 +20,7 @@ MERGE = ClusterMerge(max_distance=0.12, scale_ratio=1.5, min_count=2, count_weig
 # The paper gives none of these; they are chosen on the study's validation split.
 LEARNERS: dict[str, Classifier] = {
     "Ridge": Ridge(alpha=10),
-    "SNoW": SNoW(),
+    "SNoW": SNoW(levels=8, promotion=1.03, demotion=0.97, margin=0.1, epochs=4, average=True),
     "Adaptive ridge": Ridge(alpha=10, adapt_from=16_232),
     "Band-pass": BandPass(),
 }
@@ -35,7 +35,7 @@ class Sizes:
     background: int = 20_000  # Without Bootstrap.
     first_background: int = 8000  # In the first round of Bootstrap.
     later_background: int = 2000  # The most that each later round adds.
-    window_fraction: float = 0.002  # Of all windows, those that a later round scores.
+    window_fraction: float = 0.01  # Of all windows, those that a later round scores.
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,13 @@ class Condition:
 
     def train(self, training_set: TrainingSet, sizes: Sizes, jitter: Jitter = JITTER) -> WindowStage:
         """With the same training set and sizes, all conditions start from the same patches."""
-        window, classifier = training_set.window, LEARNERS[self.learner]
+        return self.fit(LEARNERS[self.learner], training_set, sizes, jitter).stages[-1]
+
+    def fit(
+        self, classifier: Classifier, training_set: TrainingSet, sizes: Sizes, jitter: Jitter = JITTER
+    ) -> WindowLearner:
+        """Train with `classifier` as the condition's learner. The result holds the patches and each round's stage."""
+        window = training_set.window
         features = LogisticGray(oval_mask(window.width, window.height))
         mining = Mining(window_fraction=sizes.window_fraction, local_search_radius=1)
         regions = rowley_regions(window.width, window.height) if self.local else None
@@ -79,7 +85,7 @@ class Condition:
             learner = WindowLearner(window, features, ensemble, mining)
         else:
             learner = WindowLearner(window, features, classifier, mining)
-        return bootstrap("condition", learner, schedule, training_set).stages[-1]
+        return bootstrap("condition", learner, schedule, training_set)
 
 
 CONDITIONS = {

@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from facesieve.arrays import Array, Bytes, Floats, Mask
-from facesieve.classifiers.ensembles import Vote
+from facesieve.classifiers.ensembles import MedianVote
 from facesieve.classifiers.scorer import PatchClassifier, Scorer
 from facesieve.classifiers.window_stage import GridStage, WindowStage
 from facesieve.features.base import Features
@@ -113,7 +113,7 @@ class VotingLearner(WindowLearner):
 
     def learn(self, features: Floats, is_object: Mask) -> Scorer:
         self._members.append(self._selection.next(features, is_object, np.ones(len(features)))[0])
-        return Vote(tuple(self._members), np.ones(len(self._members), np.float32))
+        return MedianVote(tuple(self._members), np.ones(len(self._members), np.float32))
 
 
 def labelled(objects: Array, background: Array) -> tuple[Array, Mask]:

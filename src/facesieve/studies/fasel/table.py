@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from facesieve.evaluation.report import Section, Table
-from facesieve.studies.fasel.trials import trials
+from facesieve.evaluation.report import Plot, Section, Table
+from facesieve.studies.fasel.trials import MATCHED_HIT_RATE, TRAINING_FACES, mean_errors, seeds, trained
 from facesieve.studies.lab import Lab
 from facesieve.training.conditions import BOOTSTRAP_ROUNDS, CONDITIONS, GLOBAL_MEMBERS, LEARNERS, LOCAL_MEMBERS
 
 # Total error, hit rate and false alarms, in percent.
-_PAPER = {
+PAPER = {
     1: (47.85, 52.75, 48.21),
     2: (21.95, 96.00, 32.46),
     3: (21.86, 96.00, 32.00),
@@ -29,30 +29,43 @@ _PAPER = {
 
 
 def run(lab: Lab) -> Section:
-    rows, seconds = [], 0.0
-    for number, condition in CONDITIONS.items():
-        results = trials(lab, number)
-        rates = 100 * np.array(
-            [(t.wrong.mean(), 1 - t.wrong[t.is_face].mean(), t.wrong[~t.is_face].mean()) for t in results]
+    errors = {number: mean_errors(lab, number) for number in CONDITIONS}
+    familiar = {number: mean_errors(lab, number, TRAINING_FACES).total[0] for number in CONDITIONS}
+    rows = [
+        (
+            number,
+            str(CONDITIONS[number]),
+            *(f"{rate:.2f}" for rate in (e.total[0], e.hits[0], e.false_alarms, e.matched_total[0], familiar[number])),
+            f"{np.mean([trained(lab, number, training).non_faces for training in seeds(lab)]):,.0f}",
+            " / ".join(f"{rate:.2f}" for rate in PAPER.get(number, ())),
         )
-        ours = (f"{mean:.2f} ± {spread:.2f}" for mean, spread in zip(rates.mean(0), rates.std(0, ddof=1), strict=True))
-        rows.append((number, str(condition), *ours, " / ".join(f"{rate:.2f}" for rate in _PAPER.get(number, ()))))
-        seconds += (number in _PAPER) * float(np.mean([t.seconds for t in results]))
-    snow = LEARNERS["SNoW"].get_params()
+        for number, e in errors.items()
+    ]
+    numbers = list(map(str, PAPER))
+    series = {
+        "the paper": (numbers, [rates[0] for rates in PAPER.values()]),
+        "here": (numbers, [errors[number].total[0] for number in PAPER]),
+        "here, on training faces": (numbers, [familiar[number] for number in PAPER]),
+    }
+    snow, matched = LEARNERS["SNoW"].get_params(), f"Total at {MATCHED_HIT_RATE:.0%} hits"
+    columns = "", "Condition", "Total error", "Hits", "False alarms", matched, "Total on training faces", "Non-faces"
     return Section(
         "The sixteen conditions",
         "443 faces are expanded to 8,232, with 20,000 non-faces; Bootstrap starts from 8,000 and adds up to 2,000 "
-        "a round. The 4,200 unseen patches come from other photos. Rows 17 and 18 are the paper's proposals. "
-        f"Ridge has a penalty of {LEARNERS['Ridge'].get_params()['alpha']}; Winnow has rates of "
-        f"{snow['promotion']} and {snow['demotion']}, a margin of {snow['margin']} and {snow['epochs']} epochs; "
-        f"ensembles have {GLOBAL_MEMBERS} global members or {LOCAL_MEMBERS} regions; Bootstrap has "
-        f"{BOOTSTRAP_ROUNDS} rounds, or one for each region. "
-        f"The sixteen took {seconds:.0f} seconds a seed to train and test.",
+        "a round. The test has eight jittered copies of each face from other photos, and 20,000 windows of other "
+        "scenery. Faces count for 37% of the total error, as in the paper. It does not say whether its unseen "
+        "patches show new people, so one column tests on newly jittered copies of the training faces. "
+        "Rows 17 and 18 are the paper's proposals. "
+        f"Ridge has a penalty of {LEARNERS['Ridge'].get_params()['alpha']}. SNoW has {snow['levels']} gray levels, "
+        f"rates of {snow['promotion']} and {snow['demotion']}, a margin of {snow['margin']} and {snow['epochs']} "
+        f"epochs. Ensembles have {GLOBAL_MEMBERS} global members or {LOCAL_MEMBERS} regions. Bootstrap has "
+        f"{BOOTSTRAP_ROUNDS} rounds, or one for each region. The paper gives none of these settings.",
         [
+            Plot("Total error by condition", "condition", "total error, %", series, y_scale="log"),
             Table(
-                f"Table 1: percent, with the standard deviation over {len(results)} seeds",
-                ("", "Condition", "Total error", "Hit rate", "False alarms", "The paper's three"),
+                f"Table 1: percent, as the mean of {len(seeds(lab))} seeds",
+                (*columns, "The paper's three"),
                 rows,
-            )
+            ),
         ],
     )

@@ -1,80 +1,138 @@
-"""Training each condition, and testing it on unseen patches."""
+"""Training a condition in some setting, and measuring its errors on unseen patches."""
 
 import functools
-import time
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
+from sklearn.base import clone
 
-from facesieve.arrays import Array, Bytes, Mask
-from facesieve.classifiers.window_stage import WindowStage
-from facesieve.datasets.example import Example
-from facesieve.datasets.faces import read_portraits, read_set
-from facesieve.scan.pyramid import Window
+from facesieve.arrays import Array, Bytes
+from facesieve.classifiers.scorer import PatchClassifier
+from facesieve.studies.claims import RESAMPLES
+from facesieve.studies.fasel.patches import STUDIO, TEST, TRAINING, WINDOW, faces, non_faces, scenery
 from facesieve.studies.lab import Lab, cached
-from facesieve.training.alignment import align, mean_shape
 from facesieve.training.bootstrap import TrainingSet
-from facesieve.training.conditions import CONDITIONS, JITTER, Sizes
-from facesieve.training.data.sampling import objects_of
-from facesieve.training.patches import cut_windows, random_background
-from facesieve.training.window_learner import labelled
+from facesieve.training.conditions import CONDITIONS, JITTER, LEARNERS, Sizes
+from facesieve.training.patches import Jitter, cut_windows
 
-WINDOW = Window(20, 20, box_width=21, box_height=27, scale_step=1.2)
-TRAINING, VALIDATION, TEST = (0, 1), (2,), (3,)
-"""A photo's number modulo 4 decides its split."""
+FACE_FRACTION = 0.37
+"""The fraction of faces in the paper's test set. Its table implies this."""
 
-_FRONTAL = 0.03
+MATCHED_HIT_RATE = 0.99
+
+NEW_FACES, UNJITTERED, TRAINING_FACES = "new faces", "new faces, no jitter", "training faces, new jitter"
+
+_COPIES = 8  # Of each test face.
 _QUICK_SIZES = Sizes(objects=2058, background=5000, first_background=2000, later_background=500, window_fraction=0.0005)
 
 
 @dataclass(frozen=True)
-class Trial:
-    stage: WindowStage
-    wrong: Mask  # For each unseen patch.
-    is_face: Mask
-    seconds: float
+class Training:
+    """What a condition is trained with. The defaults are the closest to the paper."""
+
+    faces: str = STUDIO
+    count: int = 443
+    penalty: float | None = None  # Of ridge regression, in place of the chosen one.
+    levels: int | None = None  # Of SNoW, in place of the chosen number.
+    seed: int = 0
 
 
-@functools.lru_cache(maxsize=3)
-def _split(data: Path, split: tuple[int, ...]) -> TrainingSet:
-    """The images of one split. They are decoded in advance, because every condition reads them."""
-    portraits = [p for p in read_portraits(data) if p.keypoints.size and not np.isnan(p.keypoints).any()]
-    shape = mean_shape(objects_of(portraits))
-    one_a_photo: dict[int, Example] = {p.attributes.get("photo", number): p for number, p in enumerate(portraits)}
-    examples = [p for photo, p in one_a_photo.items() if photo % 4 in split]
-    examples += [e for number, e in enumerate(read_set(data, "train/scenery")) if number % 4 in split]
-    examples = [replace(example, image=example.gray()) for example in examples]
-    return TrainingSet(examples, align(objects_of(examples), shape, _FRONTAL), WINDOW, min_size=24)
+@dataclass(frozen=True)
+class Testing:
+    faces: str = NEW_FACES
+    hardest: float = 1  # See `non_faces`.
 
 
-def training_faces(data: Path, seed: int) -> TrainingSet:
-    training_set = _split(data, TRAINING)
-    chosen = np.sort(np.random.default_rng(seed).permutation(len(training_set.objects))[:443])
-    return replace(training_set, objects=training_set.objects[chosen], seed=seed)
+@dataclass(frozen=True)
+class Trained:
+    classifier: PatchClassifier
+    non_faces: int
 
 
-@functools.lru_cache(maxsize=3)
-def unseen_patches(data: Path, seed: int, split: tuple[int, ...] = TEST) -> tuple[Bytes, Mask]:
-    """4,200 test patches. 37% of them are faces, as the rates in the paper's table imply."""
-    training_set, rng = _split(data, split), np.random.default_rng(seed)
-    faces = cut_windows(training_set.examples, training_set.objects.draw(1554, rng), WINDOW, JITTER, rng)
-    return labelled(faces, random_background(training_set.examples, WINDOW, 2646, rng))
+@dataclass(frozen=True)
+class Errors:
+    """Percentages. Each array holds the value on the test set, and then on each resample of its people."""
+
+    hits: Array
+    false_alarms: float
+    matched_false_alarms: Array  # At the threshold that gives `MATCHED_HIT_RATE`.
+
+    @property
+    def total(self) -> Array:
+        return FACE_FRACTION * (100 - self.hits) + (1 - FACE_FRACTION) * self.false_alarms
+
+    @property
+    def matched_total(self) -> Array:
+        return FACE_FRACTION * 100 * (1 - MATCHED_HIT_RATE) + (1 - FACE_FRACTION) * self.matched_false_alarms
+
+
+def training_set(lab: Lab, training: Training) -> TrainingSet:
+    examples, aligned = faces(lab, training.faces, TRAINING)
+    chosen = np.sort(np.random.default_rng(training.seed).permutation(len(aligned))[: training.count])
+    everything = examples + scenery(lab.data, TRAINING)
+    return TrainingSet(everything, aligned[chosen], WINDOW, min_size=24, seed=training.seed)
+
+
+def trained(lab: Lab, number: int, training: Training) -> Trained:
+    # Drop the other learner's setting, so that the cache has one entry for both.
+    unused = {"penalty": None} if CONDITIONS[number].learner == "SNoW" else {"levels": None}
+    return _trained(lab, number, replace(training, **unused))  # type: ignore[arg-type]
 
 
 @cached
-def trial(lab: Lab, number: int, seed: int) -> Trial:
-    start = time.perf_counter()
-    stage = CONDITIONS[number].train(training_faces(lab.data, seed), lab.size(Sizes(), _QUICK_SIZES))
-    patches, is_face = unseen_patches(lab.data, seed)
-    wrong = (stage.classifier.decision_function(patches) > 0) != is_face
-    return Trial(stage, wrong, is_face, time.perf_counter() - start)
+def _trained(lab: Lab, number: int, training: Training) -> Trained:
+    condition, sizes = CONDITIONS[number], lab.size(Sizes(), _QUICK_SIZES)
+    if condition.local:  # These have three times the rounds, and far more false alarms to choose from.
+        sizes = replace(sizes, window_fraction=sizes.window_fraction / 5)
+    changes = {"alpha": training.penalty, "levels": training.levels}
+    classifier = clone(LEARNERS[condition.learner]).set_params(**{k: v for k, v in changes.items() if v is not None})
+    learner = condition.fit(classifier, training_set(lab, training), sizes)
+    return Trained(learner.stages[-1].classifier, len(learner.background))
 
 
-def trials(lab: Lab, number: int) -> list[Trial]:
-    return [trial(lab, number, seed) for seed in range(lab.size(3, 2))]
+@functools.lru_cache(maxsize=6)
+def unseen_faces(lab: Lab, training: Training, kind: str = NEW_FACES) -> tuple[Bytes, Array]:
+    """Test patches, and the number of the person in each."""
+    if kind == TRAINING_FACES:
+        source = training_set(lab, training)
+        examples, aligned = list(source.examples), source.objects
+    else:
+        examples, aligned = faces(lab, training.faces, TEST)
+    copies = aligned[np.arange(len(aligned)).repeat(_COPIES)]
+    patches = cut_windows(
+        examples, copies, WINDOW, Jitter() if kind == UNJITTERED else JITTER, np.random.default_rng(0)
+    )
+    return patches, np.unique([examples[i].attributes["photo"] for i in copies.images], return_inverse=True)[1]
 
 
-def errors(lab: Lab, number: int) -> Array:
-    """For each test patch, the percentage of the seeds that classify it wrongly."""
-    return 100 * np.mean([result.wrong for result in trials(lab, number)], axis=0)
+def errors(lab: Lab, number: int, training: Training, testing: Testing) -> Errors:
+    classifier = trained(lab, number, training).classifier
+    patches, people = unseen_faces(lab, training, testing.faces)
+    others = non_faces(lab, TEST, testing.hardest)
+    return errors_of(classifier.decision_function(patches), people, classifier.decision_function(others))
+
+
+def errors_of(face_scores: Array, people: Array, other_scores: Array) -> Errors:
+    """Copies of one person's face fail together, so it is people that are resampled, alike for every classifier."""
+    count, order = people.max() + 1, np.argsort(face_scores)
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), RESAMPLES)
+    weights = np.vstack([np.ones(count), draws])[:, people[order]]
+    weights /= weights.sum(1, keepdims=True)
+    thresholds = face_scores[order][(weights.cumsum(1) > 1 - MATCHED_HIT_RATE + 1e-9).argmax(1)]
+    return Errors(
+        hits=100 * weights @ (face_scores[order] > 0),
+        false_alarms=100 * float((other_scores > 0).mean()),
+        matched_false_alarms=100 - 100 * np.sort(other_scores).searchsorted(thresholds) / len(other_scores),
+    )
+
+
+def seeds(lab: Lab) -> list[Training]:
+    """Each seed draws other training faces, jitter and non-faces."""
+    return [Training(seed=seed) for seed in range(lab.size(3, 2))]
+
+
+@functools.cache
+def mean_errors(lab: Lab, number: int, test_faces: str = NEW_FACES) -> Errors:
+    """A condition's errors in the paper's setting, averaged over the seeds."""
+    each = [vars(errors(lab, number, training, Testing(test_faces))).values() for training in seeds(lab)]
+    return Errors(*(np.mean(values, axis=0) for values in zip(*each, strict=True)))

@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from facesieve.arrays import Array, Floats, Mask
-from facesieve.classifiers.ensembles import Region, Vote
+from facesieve.classifiers.ensembles import MedianVote, Region
 from facesieve.classifiers.scorer import Scorer
 from facesieve.training.learners.base import Classifier
 
@@ -75,7 +75,7 @@ class Bagging(_Ensemble):
             for side in (is_object, ~is_object):  # Sample each class separately, so that every member sees both.
                 counts[side] = rng.multinomial(side.sum(), np.full(side.sum(), 1 / side.sum()))
             members.append(selection.next(features, is_object, weights * counts)[0])
-        return Vote(tuple(members), np.ones(len(members), np.float32))
+        return MedianVote(tuple(members), np.ones(len(members), np.float32))
 
 
 class AdaBoost(_Ensemble):
@@ -98,4 +98,4 @@ class AdaBoost(_Ensemble):
             vote_weights.append(max(np.log(max(1 - error, 1e-9) / error) / 2, 1e-6))
             weights = weights * np.exp(np.where(wrong, vote_weights[-1], -vote_weights[-1]))
             weights *= total / weights.sum()
-        return Vote(tuple(members), np.array(vote_weights, np.float32))
+        return MedianVote(tuple(members), np.array(vote_weights, np.float32))
