@@ -30,32 +30,35 @@ def window_costs(data, example):
     features, reduced, svm = GRAY.transform(patches), pca(GRAY, patches, 20), SVM()
     theirs = SVC(kernel="poly", degree=2, gamma=1, coef0=1).fit(features, is_face)
     reference = seconds(lambda: theirs.decision_function(features)) / len(features)
-    print(f"scikit-learn's decision_function: {1e6 * reference:.1f} us a window")
+    print("| Classifier | Microseconds a window | Against scikit-learn |\n|---|--:|--:|")
+    print(f"| scikit-learn's `decision_function`, on ready features | {1e6 * reference:.1f} | |")
     classifiers = {
-        "283 pixels": fit_patches(GRAY, SVM(), faces, others),
-        "PCA-20": fit_patches(reduced, svm, faces, others),
+        "Exact scan, 283 pixels": fit_patches(GRAY, SVM(), faces, others),
+        "The same, 20 PCA features": fit_patches(reduced, svm, faces, others),
     }
-    classifiers["100 terms"] = PatchClassifier(reduced, select_terms(svm, reduced.transform(patches), 100))
+    terms = select_terms(svm, reduced.transform(patches), 100)
+    classifiers["The same, 100 selected terms"] = PatchClassifier(reduced, terms)
     windows = len(windows_in_strip(pyramid_of(example).layout, 1, 0, 1))
     for name, classifier in classifiers.items():
         each = seconds(lambda c=classifier: WindowStage(c).run(pyramid_of(example), None, 0)) / windows
-        print(f"exact scan, {name}: {1e6 * each:.2f} us a window, {reference / each:.0f} times as fast")
+        print(f"| {name} | {1e6 * each:.2f} | {reference / each:.0f}x |")
 
 
 def against_exact(cmu):
     shipped = facesieve.load("face-svm")
     exact = replace(shipped, stages=shipped.stages[1:], stage_thresholds=shipped.stage_thresholds[:, 1:])
-    for name, detector in (("as shipped", shipped), ("exact scan", exact)):
-        detector.detect(cmu[0].image)
-        start = time.perf_counter()
-        recall = evaluate(detector, cmu, threads=1).recall_at
-        elapsed = time.perf_counter() - start
-        print(f"face-svm on CMU, {name}: {100 * recall[9]:.1f} at 9, {100 * recall[75]:.1f} at 75, {elapsed:.2f} s")
+    print("| `face-svm` | Seconds for the CMU images | At 9 false positives | At 75 | Peak memory, 12 MP |")
+    print("|---|--:|--:|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
         Image.fromarray(np.tile(cmu[0].image, (40, 40))[:3000, :4000]).save(photo := Path(folder, "photo.jpg"))
-        exact.save(file := Path(folder, "exact.model"))
-        for name, model in (("as shipped", "face-svm"), ("exact scan", file)):
-            print(f"12 megapixels, {name}: {command('detect', photo, '--model', model)[1]:.0f} MB")
+        for name, detector in (("As shipped", shipped), ("Its SVM alone, on every window", exact)):
+            detector.detect(cmu[0].image)
+            start = time.perf_counter()
+            recall = evaluate(detector, cmu, threads=1).recall_at
+            elapsed = time.perf_counter() - start
+            detector.save(model := Path(folder, "face.model"))
+            megabytes = command("detect", photo, "--model", model)[1]
+            print(f"| {name} | {elapsed:.2f} | {recall[9]:.1%} | {recall[75]:.1%} | {megabytes:.0f} MB |")
 
 
 if __name__ == "__main__":
@@ -64,5 +67,5 @@ if __name__ == "__main__":
     with threadpool_limits(1):
         window_costs(data_folder, max(images[:20], key=lambda example: example.image.size))
         heads = read_heads(data_folder / "heads/heads.npz")
-        print(f"rendering: {500 / seconds(lambda: heads.render(500)):.0f} faces a second at 50x50")
+        print(f"\nThe renderer draws {500 / seconds(lambda: heads.render(500)):.0f} faces a second at 50x50.\n")
     against_exact(images)

@@ -63,13 +63,16 @@ def test_gradients_and_wavelets(rng):
         for half in (1, 2)
         for signs in ([[1, -1], [1, -1]], [[1, 1], [-1, -1]], [[1, -1], [-1, 1]])
     ]
-    wavelets = np.abs(np.concatenate([signal.correlate2d(image, mask, "valid").ravel() for mask in masks]))
+    signed = np.concatenate([signal.correlate2d(image, mask, "valid").ravel() for mask in masks])
+    np.testing.assert_allclose(HaarWavelets(signed=True).transform(pixels)[0], 0.5 + signed / 4, atol=1e-5)
+    wavelets = np.abs(signed)
     assert HaarWavelets().size == 1740
     np.testing.assert_allclose(HaarWavelets().transform(pixels)[0], wavelets / wavelets.max(), atol=1e-5)
 
 
 @pytest.mark.parametrize(
-    "features", [EqualisedGray(face_mask()), LogisticGray(face_mask()), Gradients(), HaarWavelets()]
+    "features",
+    [EqualisedGray(face_mask()), LogisticGray(face_mask()), Gradients(), HaarWavelets(), HaarWavelets(signed=True)],
 )
 def test_features_lie_in_the_unit_range_and_check_their_input(features, rng):
     values = features.transform(np.concatenate([patches(rng), np.zeros((1, 19, 19), np.uint8)]))

@@ -15,8 +15,8 @@ from facesieve.classifiers.ensembles import MedianVote, Vote
 from facesieve.classifiers.scorer import Linear
 from facesieve.classifiers.tables import Tables
 from facesieve.model.file import read_part, write_part
+from facesieve.training.growth import grow
 from facesieve.training.learners import SVM, AdaBoost, Bagging, BandPass, Ridge, SNoW, rowley_regions
-from facesieve.training.learners import svm as svm_module
 from facesieve.training.learners.snow import WinnowRule, winnow
 from facesieve.training.reduction import select_terms
 
@@ -82,12 +82,11 @@ def test_each_frozen_form_equals_the_kernel_sum(rng, kernel, reference, origin):
     np.testing.assert_allclose(svm.decision_function(unseen), expected, atol=0.02)
 
 
-def test_chunking_reaches_the_whole_sets_solution(rng, monkeypatch):
+def test_chunking_reaches_the_whole_sets_solution(rng):
     x, is_object = blobs(rng, 1500, gap=0.15)
     whole = SVM().fit(x, is_object).decision_function(x)
-    monkeypatch.setattr(svm_module, "_CHUNK", 60)
-    warm = SVM(warm_start=True).fit(x[:300], is_object[:300])
-    for svm in (SVM(), warm):
+    warm = SVM(warm_start=True, chunk=60).fit(x[:300], is_object[:300])
+    for svm in (SVM(chunk=60), warm):
         assert np.abs(svm.fit(x, is_object).decision_function(x) - whole).mean() < 0.1
 
 
@@ -97,7 +96,8 @@ def test_terms_are_ranked_in_the_kernels_space(rng):
     i, j = np.triu_indices(12)
     mapped = np.hstack([x[:, i] * x[:, j] * np.where(i == j, 1, np.sqrt(2)), np.sqrt(2) * x])
     w = svm.dual_coef_ @ mapped[svm.support_]
-    for ranking, importance in (("plain", w), ("weighted", w * (np.sign(svm.dual_coef_) @ mapped[svm.support_]))):
+    signed, absolute = np.sign(svm.dual_coef_) @ mapped[svm.support_], np.abs(mapped[svm.support_]).sum(0)
+    for ranking, importance in (("plain", w), ("weighted", w * signed), ("magnitude", w * absolute)):
         for count in (7, 90):
             kept = np.argsort(-np.abs(importance))[:count]
             actual = select_terms(svm, x, count, ranking).decision_function(x)
@@ -199,3 +199,12 @@ def test_a_median_decides_as_the_vote_does_and_has_no_ties(rng, weights):
     np.testing.assert_array_equal(medians > 0, votes > 0)
     assert (votes == 1).sum() > 200
     assert len(set(medians)) == 1000
+
+
+def test_growth_leaps_over_a_rise_in_the_bound():
+    def rho(extent):
+        return 100 if extent == (1, 1, 1, 1) else 200 if min(extent) < 3 else np.abs(np.subtract(extent, 5)).sum()
+
+    assert grow(rho, (40, 40), 1, max_leap=0).size == (3, 3)
+    assert grow(rho, (40, 40), 1).size == (11, 11)
+    assert grow(rho, (6, 40), 1).size == (3, 3)

@@ -33,14 +33,18 @@ class _Filtered(Features):
         return EqualisedGray(full_mask(self.width, self.height))
 
     def maps(self, images: Array) -> list[Array]:
-        """Filter (height, width, n) images, and return the magnitudes from each filter as (rows, columns, n)."""
+        """Filter (height, width, n) images, and return the responses of each filter as (rows, columns, n)."""
         raise NotImplementedError
 
     def _transform(self, patches: Bytes) -> Array:
         # Put the patches on the last axis, because NumPy is fastest when its inner loop is long.
         images = self._equaliser.transform(patches).T.copy().reshape(*self.shape, len(patches))
         features = np.concatenate([m.reshape(m.shape[0] * m.shape[1], -1) for m in self.maps(images)])
-        return (features / np.maximum(features.max(0), 1e-6)).T
+        return self._rescale(features).T
+
+    def _rescale(self, features: Array) -> Array:
+        """Bring (features, n) into 0..1."""
+        return features / np.maximum(features.max(0), 1e-6)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,13 +60,25 @@ class Gradients(_Filtered, kind="gradients"):
 
 @dataclass(frozen=True, eq=False)
 class HaarWavelets(_Filtered, kind="haar-wavelets"):
-    """Magnitudes of vertical, horizontal and diagonal 2x2 and 4x4 wavelets: 1,740 features for 19x19."""
+    """Vertical, horizontal and diagonal 2x2 and 4x4 wavelets: 1,740 features for 19x19.
+
+    They are magnitudes. With `signed`, they keep their sign, and no response is 0.5.
+    """
+
+    signed: bool = False
+
+    def check(self) -> None:
+        super().check()
+        self.require(isinstance(self.signed, bool), "signed must be true or false")
 
     def maps(self, images: Array) -> list[Array]:
         maps = []
         for half in (1, 2):
             a, b = images[:-half, :-half], images[:-half, half:]
             c, d = images[half:, :-half], images[half:, half:]
-            maps += [np.abs(a - b + c - d), np.abs(a + b - c - d), np.abs(a - b - c + d)]
+            maps += [a - b + c - d, a + b - c - d, a - b - c + d]
             images = (a + b + c + d) / 4
-        return maps
+        return maps if self.signed else list(map(np.abs, maps))
+
+    def _rescale(self, features: Array) -> Array:
+        return 0.5 + features / 4 if self.signed else super()._rescale(features)

@@ -82,6 +82,7 @@ def scan_curves(
     measure: Measure,
     step: int,
     strips: int = 1,
+    span: tuple[float, float] = (1e-5, 1e-4),
 ) -> dict[str, Curve]:
     """The curve of each classifier. The background is sampled every `step` pixels, in one of each image's `strips`."""
     rng, faces = np.random.default_rng(0), []
@@ -94,6 +95,6 @@ def scan_curves(
         clear = [piece[is_background(boxes_of(pyramid.layout, piece), example)] for piece in pieces]
         background.append(measure(pyramid, np.concatenate(clear)))
     return {
-        name: Curve.of(np.array([f[name] for f in faces]), np.concatenate([b[name] for b in background]), (1e-5, 1e-4))
+        name: Curve.of(np.array([f[name] for f in faces]), np.concatenate([b[name] for b in background]), span)
         for name in background[0]
     }

@@ -1,5 +1,7 @@
 """Learning the shape of a part: a rectangle grows while a bound on its SVM's error falls (Heisele et al., 7.3)."""
 
+import functools
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -16,7 +18,7 @@ from facesieve.training.learners import SVM
 from facesieve.training.patches import Jitter, PatchFormat, cut_patches, random_background
 from facesieve.training.window_learner import fit_patches
 
-_SVM = SVM(C=30, origin=0.5)  # The bound assumes a hard margin, which a large C approximates.
+_SVM = SVM(C=30, origin=0.5, chunk=700)  # The bound assumes a hard margin, which a large C approximates.
 
 Extent = tuple[int, int, int, int]
 """Pixels to the left of, above, to the right of and below a seed pixel."""
@@ -48,33 +50,49 @@ def bound(svm: SVM, inputs: int) -> float:
     return inputs * (inputs + 3) // 2 * float(np.abs(svm.dual_coef_).sum())
 
 
-def grow(rho: Callable[[Extent], float], largest: tuple[int, int], start: int) -> Grown:
-    """Grow a rectangle from `start` pixels around the seed, keeping each one-pixel step that lowers `rho`."""
-    extent, side, refused = (start,) * 4, 0, 0
+def grow(rho: Callable[[Extent], float], largest: tuple[int, int], start: int, max_leap: int = 3) -> Grown:
+    """Grow a rectangle from `start` pixels around the seed, keeping each one-pixel step of a side that lowers `rho`.
+
+    The paper stops when no side can step. But a small part's bound often rises before it falls, so this then tries a
+    leap of all four sides together, by up to `max_leap` pixels.
+    """
+    extent: Extent = (start,) * 4
     bounds = [rho(extent)]
-    while refused < 4:
-        left, top, right, bottom = (pixels + (index == side) for index, pixels in enumerate(extent))
+
+    def try_step(step: Array) -> bool:
+        nonlocal extent
+        left, top, right, bottom = np.add(extent, step).tolist()
         fits = left + right < largest[0] and top + bottom < largest[1]
         if fits and (trial := rho((left, top, right, bottom))) < bounds[-1]:
-            extent, refused = (left, top, right, bottom), 0
+            extent = left, top, right, bottom
             bounds.append(trial)
-        else:
-            refused += 1
-        side = (side + 1) % 4
+            return True
+        return False
+
+    sides = itertools.cycle(np.eye(4, dtype=int))
+    leaps = [np.full(4, pixels) for pixels in range(1, max_leap + 1)]
+    while any(map(try_step, itertools.islice(sides, 4))) or any(map(try_step, leaps)):
+        pass
     return Grown(extent, tuple(bounds))
 
 
-def grow_component(objects: Bytes, seeds: Array, background: Bytes, largest: tuple[int, int], start: int = 1) -> Grown:
-    """Grow a part up to the width and height `largest`. `seeds` is (n, 2): a position in each patch of `objects`."""
+def part_bound(objects: Bytes, seeds: Array, background: Bytes) -> Callable[[Extent], float]:
+    """Rho as a function of a part's extent. `seeds` is (n, 2): a position in each patch of `objects`."""
     svm = clone(_SVM)
 
+    @functools.cache
     def rho(extent: Extent) -> float:
         pieces = [_cut(patches, np.resize(seeds, (len(patches), 2)), extent) for patches in (objects, background)]
         features = EqualisedGray(full_mask(*pieces[0].shape[:0:-1]), plane=False)
         fit_patches(features, svm, pieces[0], pieces[1])
         return bound(svm, features.size)
 
-    return grow(rho, largest, start)
+    return rho
+
+
+def grow_component(objects: Bytes, seeds: Array, background: Bytes, largest: tuple[int, int], start: int = 1) -> Grown:
+    """Grow a part around `seeds`, up to the width and height `largest`."""
+    return grow(part_bound(objects, seeds, background), largest, start)
 
 
 def _cut(patches: Bytes, seeds: Array, extent: Extent) -> Bytes:

@@ -12,6 +12,8 @@ from facesieve.features.base import Features
 from facesieve.features.projection import Projection
 from facesieve.training.learners.svm import SVM
 
+Ranking = Literal["plain", "weighted", "magnitude"]
+
 
 def pca(source: Features, patches: Bytes, count: int) -> Projection:
     """The first `count` principal components of the patches' features."""
@@ -40,11 +42,12 @@ def _projection(source: Features, directions: Array, mean: Array) -> Projection:
     return Projection(source, directions.T.astype(np.float32), (-directions @ mean).astype(np.float32))
 
 
-def select_terms(svm: SVM, features: Floats, count: int, ranking: Literal["plain", "weighted"] = "weighted") -> Terms:
+def select_terms(svm: SVM, features: Floats, count: int, ranking: Ranking = "weighted") -> Terms:
     """Keep `count` of the N(N + 3) / 2 features in a degree-2 kernel's space, without retraining.
 
     `features` are those that the SVM was fitted on. The plain ranking is by |w_n|, and the weighted one by
-    |w_n * sum(y_i * x_in)| over the support vectors, with x_i in the kernel's space.
+    |w_n * sum(y_i * x_in)| over the support vectors, with x_i in the kernel's space. Those two are the paper's.
+    The ranking by magnitude is by |w_n| * sum(|x_in|), in which the two classes do not cancel.
     """
     form = svm.scorer_
     if not isinstance(form, Quadratic):
@@ -56,6 +59,8 @@ def select_terms(svm: SVM, features: Floats, count: int, ranking: Literal["plain
         importance = coefficients / np.where(first == second, 1, np.sqrt(2))
     else:
         vectors = np.column_stack([features[svm.support_], np.ones(len(svm.support_))])
-        importance = coefficients * ((vectors.T * np.sign(svm.dual_coef_)) @ vectors)[first, second]
+        signed = (vectors.T * np.sign(svm.dual_coef_)) @ vectors
+        sums = signed if ranking == "weighted" else np.abs(vectors.T) @ np.abs(vectors)
+        importance = coefficients * sums[first, second]
     kept = np.argsort(-np.abs(importance), kind="stable")[:count]
     return Terms(form.inputs, np.column_stack([first, second])[kept].astype(np.uint16), coefficients[kept], form.bias)

@@ -51,7 +51,7 @@ def run(lab: Lab) -> Section:
 
 
 def _plain_pixels(patches: Bytes) -> Floats:
-    return (patches * FEATURES.mask).reshape(len(patches), -1) / np.float32(256)
+    return (patches * FEATURES.mask / 256).reshape(len(patches), -1).astype(np.float32)
 
 
 def _rates(face_scores: Array, other_scores: Array) -> str:

@@ -15,7 +15,7 @@ from facesieve.progress import with_progress
 from facesieve.scan.pyramid import Pyramid
 from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.cmu import as_detections, read_cmu
-from facesieve.studies.fasel.findings import FINDINGS, Pairs
+from facesieve.studies.fasel.findings import BOOTSTRAP, FINDINGS
 from facesieve.studies.fasel.patches import WINDOW
 from facesieve.studies.fasel.trials import Training, trained
 from facesieve.studies.lab import Lab, cached
@@ -30,7 +30,7 @@ def run(lab: Lab) -> Section:
         stage = WindowStage(trained(lab, number, Training()).classifier, step=2)
         description = f"Fasel and Movellan's condition {number}, uncalibrated: {condition}"
         detector = Detector(
-            WINDOW, (stage,), MERGE, np.zeros((3, 1), np.float32), label="face", description=description
+            WINDOW, (stage,), MERGE, np.zeros((3, 1), np.float32), labels=("face",), description=description
         )
         detector.save(lab.output / f"models/fasel-{number}.model")
     matches = _scan(lab)
@@ -44,10 +44,8 @@ def run(lab: Lab) -> Section:
         for (number, counted), found in matches.items()
     ]
 
-    def gained(pairs: Pairs) -> Estimate:
-        found = {number: 100.0 * matches[number, False].found(75) for number in CONDITIONS}
-        return Estimate.mean_of(np.mean([found[better] - found[worse] for better, worse in pairs], axis=0))
-
+    gains = [100.0 * matches[a, False].found(75) - 100.0 * matches[b, False].found(75) for a, b in FINDINGS[BOOTSTRAP]]
+    gained = Estimate.mean_of(np.mean(gains, axis=0))
     columns = "", "Condition", "At 9 false positives", "At 75", "At 1,000", "At its own threshold", "False positives"
     return Section(
         "As detectors",
@@ -55,13 +53,11 @@ def run(lab: Lab) -> Section:
         "each condition scans the CMU images without drawings, at every second pixel and in steps of 1.2 in scale, and "
         "merges by Rowley's rule. To save time, it skips the windows that condition 2 scores under "
         f"{_SHORTLISTED}. An ensemble ranks windows by its members' median score. The last rows rank by the count of "
-        "votes, which decides alike but ties on every unanimous window.",
+        "votes, which decides alike but ties on every unanimous window. The median suits boosted ridge badly: "
+        "conditions 11 and 16 rank false positives first.",
         [
             Table("Faces found, %", columns, rows),
-            *(
-                claim(f"As a detector: {text}", "Points gained at 75 false positives", gained(pairs), above=0)
-                for text, pairs in FINDINGS.items()
-            ),
+            claim("Bootstrap helps a detector", "Points gained at 75 false positives", gained, above=0),
         ],
     )
 

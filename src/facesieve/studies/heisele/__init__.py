@@ -1,6 +1,7 @@
 """Heisele, Poggio and Pontil, "Face Detection in Still Gray Images" (2000)."""
 
 from facesieve.studies.heisele import (
+    ablation,
     bootstrapping,
     comparison,
     components,
@@ -12,6 +13,7 @@ from facesieve.studies.heisele import (
     robustness,
     rotation,
     selection,
+    speed,
     synthetic,
 )
 from facesieve.studies.lab import Experiment, Study
@@ -27,10 +29,12 @@ STUDY = Study(
         "features": Experiment(features.run, ("cbcl", *_SCANS)),
         "reduction": Experiment(reduction.run, ("cbcl",)),
         "selection": Experiment(selection.run, ("cbcl",)),
+        "speed": Experiment(speed.run, ("cbcl",)),
         "kernels": Experiment(kernels.run, ("cbcl",)),
         "synthetic": Experiment(synthetic.run, ("cbcl", "heads")),
-        "bootstrapping": Experiment(bootstrapping.run, ("cbcl", *_SCANS)),
+        "bootstrapping": Experiment(bootstrapping.run, ("cbcl", "train/portraits", *_SCANS)),
         "comparison": Experiment(comparison.run, ("cbcl", "train/portraits", *_SCANS)),
+        "ablation": Experiment(ablation.run, ("cbcl", "train/portraits", *_SCANS)),
         "components": Experiment(components.run, ("train/portraits", *_SCANS)),
         "rotation": Experiment(rotation.run, ("heads", "train/portraits", *_SCANS)),
         "grid": Experiment(grid.run, ("train/portraits", "train/scenery", "train/scenes")),

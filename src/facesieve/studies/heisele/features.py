@@ -11,18 +11,20 @@ from facesieve.scan.pyramid import Pyramid
 from facesieve.studies.claims import claim
 from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import roc_items, scan_curves
-from facesieve.studies.heisele.setting import GRAY, ON_CMU, bootstrapped, cbcl, pyramid_of
+from facesieve.studies.heisele.non_faces import random_non_faces
+from facesieve.studies.heisele.setting import GRAY, ON_CMU, cbcl, pyramid_of
 from facesieve.studies.lab import Lab
 from facesieve.training.learners import SVM
 from facesieve.training.window_learner import fit_patches
 
+_FEATURES = {"gradients": Gradients(), "Haar": HaarWavelets(signed=True), "Haar magnitudes": HaarWavelets()}
+
 
 def run(lab: Lab) -> Section:
-    first = bootstrapped(lab, "random", cbcl(lab)[0], rounds=0, added=0)
-    patches = first.objects, first.background
-    single = {"gray": first.stages[0].classifier}
-    for name, features in (("gradients", Gradients()), ("Haar", HaarWavelets())):
-        single[name] = fit_patches(features, SVM(), *patches)
+    patches = cbcl(lab)[0], random_non_faces(lab)
+    single = {"gray": fit_patches(GRAY, SVM(), *patches)}
+    for name, features in _FEATURES.items():
+        single[name] = fit_patches(features, SVM(chunk=1000), *patches)
     others = "gradients", "Haar"
     tops = {n: fit_patches(Outputs((single["gray"], single[n])), SVM("linear"), *patches).scorer for n in others}
 
@@ -31,11 +33,13 @@ def run(lab: Lab) -> Section:
         both = {n: tops[n].decision_function(np.column_stack([scores["gray"], scores[n]])) for n in others}
         return scores | {f"gray + {name}": combined for name, combined in both.items()}
 
-    curves = scan_curves(read_cmu(lab), pyramid_of, measure, step=4)
+    curves = scan_curves(read_cmu(lab), pyramid_of, measure, step=9, span=(3e-5, 3e-4))
     gray, gain = curves["gray"], "Points of detection rate gained"
     return Section(
         "Image features",
-        f"Degree-2 SVMs on CBCL's 2,429 faces and 19,932 random non-faces. {ON_CMU}",
+        "Degree-2 SVMs on CBCL's 2,429 faces and 19,932 random non-faces. The paper convolves the window with the "
+        "Haar masks and rescales the result, so the verdicts are on signed responses. It could also mean "
+        f"their magnitudes, which have a row too. {ON_CMU}",
         [
             _examples(patches[0][:1]),
             *roc_items("Figure 3", curves),

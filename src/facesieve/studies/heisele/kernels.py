@@ -17,8 +17,9 @@ def run(lab: Lab) -> Section:
         "degree 3": SVM("cubic"),
         "Gaussian, 5": SVM("gaussian", width=5),
         "Gaussian, 10": SVM("gaussian", width=10),
+        "Gaussian, 25": SVM("gaussian", width=25),
     }
-    by_c = {f"C = {c:g}": SVM(C=c) for c in (0.0001, 0.001, 0.1, 1, 10, 100)}
+    by_c = {f"C = {c:g}": SVM(C=c) for c in (0.0001, 0.001, 0.01, 0.1, 1, 10, 100)}
     svms = by_kernel | by_c
     curves = {name: patch_curve(lab, train_on_cbcl(lab, GRAY, svm)) for name, svm in svms.items()}
     vectors = {name: len(svm.support_) for name, svm in svms.items()}
@@ -28,7 +29,8 @@ def run(lab: Lab) -> Section:
     return Section(
         "Kernels and C",
         f"{ON_PATCHES} A Gaussian kernel is named by its sigma squared. The paper has 458 support vectors "
-        "for degree 2, and 738 for the Gaussian at 5.",
+        "for degree 2, and 738 for the Gaussian at 5. The row for 25 reads that 5 as sigma. C has no effect once the "
+        "margin is hard, so the claim about C = 1 says little unless C still matters just below it.",
         [
             *(
                 item
@@ -37,6 +39,9 @@ def run(lab: Lab) -> Section:
             ),
             claim("The Gaussian kernel is slightly better", "Points gained over degree 2", gain, 0, 10),
             claim("It needs about 1.5 times the support vectors", "Ratio", ratio, 1.2, 1.9),
+            claim(
+                "Detection improves from C = 0.1 to 1", "Points gained", curves["C = 1"].gain_over(curves["C = 0.1"]), 0
+            ),
             claim(
                 "Nothing changes from C = 1 on", "Largest change of a face's score", Estimate.exact(change), below=0.01
             ),

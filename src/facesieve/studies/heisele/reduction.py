@@ -1,14 +1,10 @@
 """Chapter 3.1: PCA and Iterative Linear Classification."""
 
-import timeit
-from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
-from facesieve.arrays import Array
-from facesieve.classifiers.scorer import PatchClassifier
-from facesieve.evaluation.report import Section, Table
+from facesieve.evaluation.report import Section
 from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.curves import roc_items
 from facesieve.studies.heisele.setting import GRAY, ON_PATCHES, cbcl, patch_curve, train_on_cbcl
@@ -31,38 +27,19 @@ def run(lab: Lab) -> Section:
             classifiers[f"{count} {name}"] = train_on_cbcl(lab, leading, SVM())
     curves = {name: patch_curve(lab, classifier) for name, classifier in classifiers.items()}
     correlation = np.abs(np.corrcoef(iterated.transform(patches).T))[np.triu_indices(10, 1)].mean()
-    times = {name: _times(classifiers[name], patches) for name in ("283 gray values", "20 PCA")}
-    speed_up = Estimate.exact(times["283 gray values"][0] / times["20 PCA"][0])
 
     def gain(better: str, worse: str) -> tuple[str, Estimate]:
         return "Points of detection rate gained", curves[better].gain_over(curves[worse])
 
     return Section(
         "Linear combinations of features",
-        f"Degree-2 SVMs. {ON_PATCHES} The paper's factor of 196 counts multiplications in the SVM alone; "
-        "equalising and projecting a window cost the same however few features remain.",
+        f"Degree-2 SVMs. {ON_PATCHES}",
         [
             *roc_items("Figure 4", {name: curve for name, curve in curves.items() if "ILC" not in name}),
             *roc_items("Figure 5", {name: curve for name, curve in curves.items() if "PCA" not in name}),
-            Table(
-                "Microseconds a window",
-                ("Features", "The SVM alone", "With its features"),
-                [(name, *(f"{time:.3f}" for time in pair)) for name, pair in times.items()],
-            ),
             claim("3 ILC features beat 3 PCA features", *gain("3 ILC", "3 PCA"), above=0),
             claim("ILC features correlate at about 0.7", "Mean of ten", Estimate.exact(correlation), 0.55, 0.85),
             claim("10 ILC features are no better than 3", *gain("10 ILC", "3 ILC"), below=2),
             claim("20 PCA features equal all 283", *gain("20 PCA", "283 gray values"), above=-2),
-            claim("With 20 PCA features the SVM is about 196 times as fast", "Measured", speed_up, 98, 392),
         ],
-    )
-
-
-def _times(classifier: PatchClassifier, patches: Array) -> tuple[float, float]:
-    def microseconds(function: Callable[[Array], Array], inputs: Array) -> float:
-        return 1e6 * min(timeit.repeat(lambda: function(inputs), number=1, repeat=15)) / len(inputs)
-
-    features = classifier.features.transform(patches)
-    return microseconds(classifier.scorer.decision_function, features), microseconds(
-        classifier.decision_function, patches
     )

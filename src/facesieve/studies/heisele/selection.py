@@ -1,7 +1,5 @@
 """Chapter 3.2: selecting features in the kernel's own space."""
 
-from typing import Literal
-
 import numpy as np
 
 from facesieve.classifiers.scorer import PatchClassifier
@@ -11,10 +9,10 @@ from facesieve.studies.curves import roc_items
 from facesieve.studies.heisele.setting import GRAY, ON_PATCHES, cbcl, patch_curve
 from facesieve.studies.lab import Lab
 from facesieve.training.learners import SVM
-from facesieve.training.reduction import pca, select_terms
+from facesieve.training.reduction import Ranking, pca, select_terms
 from facesieve.training.window_learner import labelled
 
-_RANKINGS: tuple[Literal["plain", "weighted"], ...] = "plain", "weighted"
+_RANKINGS: tuple[Ranking, ...] = "plain", "weighted", "magnitude"
 
 
 def run(lab: Lab) -> Section:
@@ -36,12 +34,15 @@ def run(lab: Lab) -> Section:
             reduced = PatchClassifier(projection, select_terms(svm, features, count, ranking))
             curves[f"{count}, {ranking}"] = patch_curve(lab, reduced)
     closer = Estimate.mean_of((errors["plain"] - errors["weighted"]).mean(0))
+    by_magnitude = Estimate.mean_of((errors["plain"] - errors["magnitude"]).mean(0))
     gains = [curves[f"{n}, weighted"].per_face() - curves[f"{n}, plain"].per_face() for n in (50, 100, 150)]
     gain = "Points of detection rate gained"
     return Section(
         "Selecting features",
         "20 PCA features make 230 in a degree-2 kernel's space, where 283 make 40,469. Some are kept without "
-        f"retraining, ranked by |w| (plain) or by w weighted with the support vectors. {ON_PATCHES}",
+        "retraining, ranked by |w| (plain) or by w times the sum of y x over the support vectors (weighted). The two "
+        "classes largely cancel in that sum, so a third ranking, which is not the paper's, sums |x| instead "
+        f"(magnitude). {ON_PATCHES}",
         [
             Plot(
                 "Figure 6",
@@ -51,6 +52,7 @@ def run(lab: Lab) -> Section:
             ),
             *roc_items("Figure 7", curves),
             claim("The weighted ranking nears the full SVM sooner", "Mean error saved", closer, above=0),
+            claim("Ours: the ranking by magnitude does", "Mean error saved", by_magnitude, above=0),
             claim("The weighted ranking detects better", gain, Estimate.mean_of(np.mean(gains, axis=0)), above=0),
             claim("100 features suffice", gain, curves["100, weighted"].gain_over(curves["all 230"]), above=-2),
         ],

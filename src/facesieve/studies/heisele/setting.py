@@ -18,11 +18,11 @@ from facesieve.studies.cmu import read_cmu
 from facesieve.studies.curves import Curve, scan_curves
 from facesieve.studies.lab import Lab
 from facesieve.training.alignment import align
-from facesieve.training.bootstrap import Schedule, TrainingSet, bootstrap
+from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.data.sampling import objects_of
 from facesieve.training.learners import SVM
 from facesieve.training.recipes.frontal import SCALE_STEP
-from facesieve.training.window_learner import Mining, WindowLearner, fit_patches
+from facesieve.training.window_learner import fit_patches
 
 # Read off the mean CBCL face: its landmarks, and the size that a WIDER FACE box would have around them.
 WINDOW = Window(19, 19, box_width=23, box_height=30, scale_step=SCALE_STEP)
@@ -33,8 +33,6 @@ MIN_SIZE = WINDOW.first_scale(1.0) / 1.2
 MAX_SIZE = MIN_SIZE * SCALE_STEP**13.5
 
 GRAY = EqualisedGray(face_mask())
-RANDOM_NON_FACES = 19_932
-_MINING = Mining(window_fraction=0.005, min_score=-0.8, hardness_weight=8, local_search_radius=1)
 
 ON_PATCHES = "Training and testing use the CBCL patches."
 ON_CMU = (
@@ -80,18 +78,3 @@ def read_training_set(lab: Lab, faces: int = 0, max_error: float = 0.04) -> Trai
     aligned = align(objects_of(examples), SHAPE, max_error)
     chosen = np.sort(np.random.default_rng(0).permutation(len(aligned))[:faces])
     return replace(background, examples=examples, objects=aligned[chosen])
-
-
-def bootstrapped(
-    lab: Lab, name: str, faces: Bytes, *, rounds: int, added: int, mining: Mining = _MINING
-) -> WindowLearner:
-    """Train a degree-2 SVM on random non-faces, then bootstrap it for `rounds` that add up to `added` non-faces."""
-    learner = WindowLearner(WINDOW, GRAY, SVM(warm_start=True), mining, given_objects=faces)
-    divisor = lab.size(1, 4)
-    schedule = Schedule(
-        rounds=1 + rounds,
-        objects=0,
-        background=RANDOM_NON_FACES // divisor,
-        later_background=added // max(rounds, 1) // divisor,
-    )
-    return bootstrap(name, learner, schedule, read_training_set(lab))

@@ -9,7 +9,6 @@ from facesieve.classifiers.svm import KERNELS, Kernel, KernelSum, Quadratic, app
 from facesieve.errors import OptionError
 from facesieve.training.learners.base import Classifier
 
-_CHUNK = 3000
 _SLACK = 0.01  # A sample outside the working set is a violator if it is further inside the margin than this.
 _NEAR = 1.15  # Samples with a margin under this stay in the working set.
 _TOLERATED_VIOLATORS = 0.02  # Training stops when there are this few violators for each support vector.
@@ -20,7 +19,8 @@ class SVM(Classifier):
     """An SVM with the kernel x.y, (1 + x.y)^2, (1 + x.y)^3 or exp(-|x - y|^2 / width).
 
     It trains by chunking (Osuna 1998): solve a working set, add the samples that violate the margin, and repeat until
-    almost none do. That takes far less time and memory than solving the whole set at once.
+    almost none do. That takes far less time and memory than solving the whole set at once. `chunk` is the most samples
+    that one step adds; it is fastest at a few times the number of support vectors.
 
     `origin` is subtracted from every feature. For features in 0..1, an origin near their mean gives more weight to a
     polynomial kernel's higher terms, and makes the problem better conditioned. With `warm_start`, the first working set
@@ -38,15 +38,17 @@ class SVM(Classifier):
         width: float = 5.0,
         origin: float = 0.0,
         warm_start: bool = False,
+        chunk: int = 3000,
     ) -> None:
         self.kernel, self.C, self.width, self.origin, self.warm_start = kernel, C, width, origin, warm_start
+        self.chunk = chunk
 
     def learn(self, features: Floats, is_object: Mask, weights: Array) -> Scorer:
         if self.kernel not in KERNELS:
             raise OptionError(f"kernel must be one of {', '.join(KERNELS)}, not {self.kernel!r}")
         signs, usable = np.where(is_object, 1, -1), weights > 0
         sides = [np.flatnonzero(usable & (signs == sign)) for sign in (-1, 1)]
-        working = np.concatenate([side[:: len(side) // _CHUNK + 1] for side in sides])
+        working = np.concatenate([side[:: len(side) // self.chunk + 1] for side in sides])
         if self.warm_start and hasattr(self, "scorer_"):
             near = np.flatnonzero(usable & (signs * self.scorer_.decision_function(features) < _NEAR))
             working = np.unique(np.concatenate([near, *(side[:100] for side in sides)]))
@@ -60,7 +62,7 @@ class SVM(Classifier):
             violators = np.setdiff1d(np.flatnonzero(usable & (margins < 1 - _SLACK)), working)
             if len(violators) <= _TOLERATED_VIOLATORS * len(self.support_):
                 break
-            worst = violators[np.argsort(margins[violators], kind="stable")[:_CHUNK]]
+            worst = violators[np.argsort(margins[violators], kind="stable")[: self.chunk]]
             working = np.unique(np.concatenate([self.support_, working[margins[working] < _NEAR], worst]))
         return scorer
 
