@@ -32,7 +32,6 @@ def _refit(lab: Lab, faces: Bytes, svm: SVM, features: EqualisedGray = GRAY) -> 
 _VARIANTS: dict[str, Callable[[Lab], PatchClassifier]] = {
     _RECIPE: lambda lab: recipe.train(lab).classifiers[-1],
     "Exactly aligned portraits": lambda lab: _refit(lab, chapter_six_faces(lab, Jitter()), SVM(C=recipe.C)),
-    "C = 1, a hard margin": lambda lab: _refit(lab, chapter_six_faces(lab), SVM(C=1)),
     "Only CBCL's 2,429 faces": lambda lab: _refit(lab, cbcl(lab)[0], SVM(C=recipe.C)),
     "No bootstrapping": lambda lab: recipe.train(lab).classifiers[0],
     "Two rounds fewer": lambda lab: recipe.train(lab).classifiers[-3],
@@ -66,8 +65,9 @@ def run(lab: Lab) -> Section:
     series = {name: (counts, [100 * m.recall(count) for count in counts]) for name, m in matches.items()}
     return Section(
         "What matters in chapter 6",
-        "Each row changes one thing. Those that change the faces, C or the features keep the recipe's non-faces, and "
-        "are not bootstrapped against their own mistakes. That overstates their loss, most of all the hard margin's. "
+        "Each row changes one thing. Those that change the faces or the features keep the recipe's non-faces, and "
+        "are not bootstrapped against their own mistakes. That overstates their loss. C = 1 has no row, because "
+        "a hard margin on these non-faces takes too long to solve. "
         f"All score only the {recipe.SHORTLISTED_FRACTION:.0%} of each image's windows "
         "that the recipe ranks highest, which spares them some false positives. `face-svm` equalises the whole window, "
         "subtracts no plane, and centres the features.",
