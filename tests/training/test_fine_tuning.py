@@ -25,7 +25,7 @@ def red_and_blue_smileys(rng, count):
 
 
 def test_it_learns_classes_and_keypoints(rng, tmp_path, monkeypatch):
-    for name, value in {"_MOST_VIEWS": 640, "_CROPS_PER_VIEW": 10, "_VIEW_SIDE": 96, "_ROUNDS": 1}.items():
+    for name, value in {"_MOST_VIEWS": 640, "_CROPS_PER_VIEW": 10, "_VIEW_SIDE": 96}.items():
         monkeypatch.setattr(fine_tuning, name, value)
     facesieve.train(red_and_blue_smileys(rng, 24), recipe="network").save(tmp_path / "model")
     detector = facesieve.load(tmp_path / "model")

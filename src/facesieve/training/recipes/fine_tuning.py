@@ -52,7 +52,7 @@ _CROPS_PER_VIEW = 2.5
 _MINED_VIEWS_PER_VIEW = 0.06
 _SECOND_LEG = 0.2  # With the held-out images, training goes on for this fraction of its length, at half the rate.
 _PEAK_RATE = 0.003
-_ROUNDS = 8
+_DENSE_ROUNDS, _VERIFIER_ROUNDS = 15, 5  # In proportion to their time, so that the progress bar is steady.
 _RANGE_BATCHES = 8
 
 _AUGMENTATION = Augmentation(occluded=0.15, shaded=0.1)
@@ -61,11 +61,11 @@ _MINING = MiningRules(least_score=-3.5, least_height=4, wrong_iou=0.35, right_io
 
 def fine_tune(task: Task) -> Generator[Detector, None, None]:
     photos, tuner = _photos(task), _Tuner(task)
-    views = int(np.clip(_VIEWS_PER_OBJECT * len(task.objects), _LEAST_VIEWS, _MOST_VIEWS))
-    with steps("training", 2 * _ROUNDS * (2 if task.held_out.any() else 1)) as advance:
+    length = 1 + _SECOND_LEG * bool(task.held_out.any())
+    with steps("training", round(length * (_DENSE_ROUNDS + _VERIFIER_ROUNDS))) as advance:
         seen = [photo for photo, is_held_out in zip(photos, task.held_out, strict=True) if not is_held_out]
-        yield tuner.train(seen, views, _PEAK_RATE, advance)
-        yield tuner.train(photos, int(_SECOND_LEG * views), _PEAK_RATE / 2, advance)
+        yield tuner.train(seen, 1, _PEAK_RATE, advance)
+        yield tuner.train(photos, _SECOND_LEG, _PEAK_RATE / 2, advance)
 
 
 def _photos(task: Task) -> list[Photo]:
@@ -105,7 +105,8 @@ class _Tuner:
         self._verifier = Module([*design_of(self._verifier_trunk), *head], COLOUR_CHANNELS)
         DenseTask.prepare(self._dense)
 
-    def train(self, photos: Sequence[Photo], views: int, peak_rate: float, advance: Advance) -> Detector:
+    def train(self, photos: Sequence[Photo], length: float, peak_rate: float, advance: Advance) -> Detector:
+        views = int(length * np.clip(_VIEWS_PER_OBJECT * len(self._task.objects), _LEAST_VIEWS, _MOST_VIEWS))
         banks, mined_views = loop.Banks(photos), int(_MINED_VIEWS_PER_VIEW * views)
         verifier_task = VerifierTask(
             side=_CROP_SIDE,
@@ -125,19 +126,22 @@ class _Tuner:
             batch_size=64,
         )
 
-        def tune(name: str, module: Module, trunk: Sequence[Layer], task: loop.Task, samples: int) -> tuple[Layer, ...]:
+        def tune(
+            name: str, module: Module, trunk: Sequence[Layer], task: loop.Task, samples: int, rounds: int
+        ) -> tuple[Layer, ...]:
             if not self._is_started:
                 load_hidden_layers(module, trunk, task.batches(banks.draw(0))()[0])
-            schedule = loop.Schedule(samples=samples, rounds=_ROUNDS, peak_rate=peak_rate, seed=self._task.seed)
+            schedule = loop.Schedule(
+                samples=samples, rounds=round(length * rounds), peak_rate=peak_rate, seed=self._task.seed
+            )
             loop.run_rounds(module, task, banks, schedule, lambda text: advance(f"{name}, {text}"))
             next_batch = task.batches(banks.draw(0))
             return quantise_network(module, (next_batch()[0] for _ in range(_RANGE_BATCHES)))
 
+        crops = int(_CROPS_PER_VIEW * views)
         with torch.compiler.set_stance("force_eager"):  # Compiling needs a C++ compiler, which few users have.
-            dense = tune("dense network", self._dense, self._dense_trunk, self._dense_task, views)
-            verifier = tune(
-                "verifier", self._verifier, self._verifier_trunk, verifier_task, int(_CROPS_PER_VIEW * views)
-            )
+            dense = tune("dense network", self._dense, self._dense_trunk, self._dense_task, views, _DENSE_ROUNDS)
+            verifier = tune("verifier", self._verifier, self._verifier_trunk, verifier_task, crops, _VERIFIER_ROUNDS)
         self._is_started = True
         return self._assemble(dense, verifier)
 
