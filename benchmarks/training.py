@@ -4,6 +4,7 @@ import json
 import runpy
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -48,8 +49,8 @@ def timed(work):
     return work(), time.perf_counter() - start, time.process_time() - cpu_start
 
 
-def train_facesieve(training):
-    detector = facesieve.train(training)
+def train_facesieve(training, recipe="default"):
+    detector = facesieve.train(training, recipe=recipe)
     return (lambda image: detector.detect(image, threshold=0, threads=1)), detector.threshold
 
 
@@ -138,6 +139,7 @@ def large(data):
 if __name__ == "__main__":
     parser = data_parser(__doc__)
     parser.add_argument("--sets", nargs="*", choices=SETS, default=QUICK_SETS, help="by default, the four small ones")
+    parser.add_argument("--recipe", default="default")
     parser.add_argument("--no-dlib", action="store_true")
     parser.add_argument("--classes", action="store_true", help="also time twelve classes against one")
     parser.add_argument("--large", action="store_true", help="also time 1,000 photos")
@@ -147,7 +149,7 @@ if __name__ == "__main__":
     print("|---|--:|---|--:|--:|--:|--:|--:|--:|")
     for name in arguments.sets:
         splits = read_set(arguments.data, name)
-        measure(name, "facesieve", train_facesieve, *splits)
+        measure(name, "facesieve", partial(train_facesieve, recipe=arguments.recipe), *splits)
         if not arguments.no_dlib:
             measure(name, "dlib", train_dlib, *splits)
     if arguments.classes:

@@ -74,15 +74,16 @@ def fit_confidence(
 def best_threshold(confidence: Array, hits: Mask, object_count: int) -> float:
     """The threshold with the best F1, the harmonic mean of precision and recall.
 
-    Of those that are as good, it is the nearest to 0.4. That is under one half, because for calibrated confidences the
-    best threshold is half the best F1.
+    Of those that are as good, it is the nearest to their middle, in log odds. On easy images that leaves the widest
+    margin between the right detections and the false ones.
     """
     is_kept = confidence >= _THRESHOLDS[:, None]
     f1 = 2 * (is_kept & hits).sum(1) / (is_kept.sum(1) + object_count)
     weights = np.exp(-0.5 * ((_THRESHOLDS[:, None] - _THRESHOLDS) / _F1_SMOOTHING) ** 2)
     smoothed = weights @ f1 / weights.sum(1)
     best = _THRESHOLDS[smoothed >= smoothed.max() - 0.25 / object_count]
-    return float(best[np.abs(best - 0.4).argmin()])
+    middle = logit(best[[0, -1]]).mean()
+    return float(best[np.abs(logit(best) - middle).argmin()])
 
 
 def _corrected(detector: Detector, gain: float, shift: float, digits: int = 4) -> Detector:
