@@ -48,7 +48,8 @@ class Detector(Part, kind="detector"):
     input: str = "gray"  # Or "rgb".
     other_shapes: tuple["Detector", ...] = ()  # For other aspect ratios or classes. Their results are merged in.
     covered_roll: float = 15  # One search finds objects up to this many degrees from upright; "any" repeats it.
-    unusual_roll_penalty: float = 2  # See `RollPrior`.
+    unusual_roll_penalty: float = 2  # See `RollPrior`, for this and the next.
+    any_roll_offset: float = 0
     calibrates_other_shapes: bool = False  # Their own calibrations are not used, as in files of format 1.
     size_prior: SizePrior | None = None
 
@@ -69,6 +70,7 @@ class Detector(Part, kind="detector"):
         self.require_number("min_size", SMALLEST_SIZE, 1e6)
         self.require_number("covered_roll", 5, 180)
         self.require_number("unusual_roll_penalty", 0, 100)
+        self.require_number("any_roll_offset", 0, 100)
         self.require(isinstance(self.landmark_names, tuple), "landmark_names must be a tuple")
         self.require(isinstance(self.labels, tuple) and self.labels, "labels must be a tuple of one name or more")
         self.require(isinstance(self.calibrates_other_shapes, bool), "calibrates_other_shapes must be true or false")
@@ -160,7 +162,8 @@ class Detector(Part, kind="detector"):
             cascade = Cascade(self.window, stages, tuple(self.stage_thresholds[index].tolist()), self.merge)
             if rotation == "any":
                 even, sure = ((odds - self.confidence_offset) / self.confidence_slope for odds in (0, _SURE_LOG_ODDS))
-                cascade = cascade.for_any_roll(self.covered_roll, RollPrior(even, sure, self.unusual_roll_penalty))
+                prior = RollPrior(even, sure, self.unusual_roll_penalty, self.any_roll_offset)
+                cascade = cascade.for_any_roll(self.covered_roll, prior)
             self._cascades[effort, rotation] = cascade
         return self._cascades[effort, rotation]
 

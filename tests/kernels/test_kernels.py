@@ -14,7 +14,7 @@ from facesieve.classifiers.verifier import Verifier, encode_targets
 from facesieve.features.channels import patch_channels
 from facesieve.features.crops import crop_candidates
 from facesieve.geometry import centres, from_centres
-from facesieve.nn.inputs import normalise_all
+from facesieve.nn.inputs import normalise
 from facesieve.scan.pyramid import MARGIN, Pyramid, Window
 from facesieve.scan.resample import GRAY, Canvas, Raster, resample, resample_turned
 from facesieve.scan.stage import Candidates
@@ -96,8 +96,8 @@ def crops_of(pyramid, boxes, width, height, box_height, roll=0):
     crops = np.zeros(len(boxes) * width * height + 64, np.uint8)
     crop_candidates(pyramid.levels, Candidates.of(boxes, 0, rolls=roll).table, width, height, box_height, crops)
     crops = crops[:-64].reshape(-1, height, width)
-    if len(crops):
-        normalise_all(crops)
+    for crop in crops:
+        normalise(crop.ravel(), 0, crop.size)
     return crops
 
 
@@ -213,7 +213,7 @@ def test_training_targets_undo_the_verifiers_corrections(rng):
     boxes = np.float32(from_centres(rng.uniform(20, 70, (9, 2)), rng.uniform(20, 40, (9, 2))))
     outputs = verifier.outputs(pyramid, Candidates.of(boxes, 0))
     result = verifier.run(pyramid, Candidates.of(boxes, np.zeros(9)), -1e9)
-    outputs[:, 1:5] = outputs[:, 1:5].clip(-2, 2)
+    outputs[:, 1:5] = outputs[:, 1:5].clip(-verifier.max_change, verifier.max_change)
     np.testing.assert_array_equal(result.scores, outputs[:, 0])
     np.testing.assert_allclose(
         encode_targets(boxes, result.boxes, result.keypoints)[:, 1:], outputs[:, 1:15], atol=1e-4

@@ -3,13 +3,15 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import facesieve
 from facesieve.datasets.example import Example
-from facesieve.geometry import centres, from_centres, ious, sizes
+from facesieve.geometry import centres, from_centres, ious, sizes, turned_points
 from facesieve.scan.finishing import to_axis_aligned
 from facesieve.scan.stage import Candidates
-from facesieve.scan.turning import RollPrior
+from facesieve.scan.turning import RollPrior, turn_colour_quickly
+from tests.builders import texture
 from tests.test_detector import FACE, POINTS
 
 
@@ -93,3 +95,14 @@ def test_weak_candidates_score_lower_unless_upright_or_rolled_like_a_sure_one():
     assert (found.scores < scores).tolist() == [False, False, False, False, True, True, True]
     found = RollPrior(even=0, sure=10, penalty=2).apply(candidates)
     assert (found.scores < scores).tolist() == [False, False, False, True, True, False, True]
+
+
+@pytest.mark.parametrize("degrees", [30, 45, 90, 200])
+def test_a_quickly_turned_image_is_the_turned_image(rng, degrees):
+    image = np.dstack([texture(rng, 150, 333) for _ in range(3)])
+    quick = turn_colour_quickly(image, degrees)
+    y, x = np.indices(quick.shape[:2]) + 0.5
+    places = turned_points(np.dstack([x, y]), np.radians(degrees), quick.shape[:2], image.shape[:2]) - 0.5
+    for channel in range(3):
+        plain = ndimage.map_coordinates(image[..., channel] / 1, places.T[::-1], order=1, mode="nearest").T
+        assert np.abs(quick[..., channel] - plain).max() < 4

@@ -67,10 +67,3 @@ def normalise(crops: Bytes, at: int, size: int) -> None:
         values = convert(convert(load(crops, i, 16), np.int32), np.float32)
         values = minimum(maximum(values * gain + (MIDDLE + 0.5 - mean * gain), 0), TOP)
         store(crops, i, convert(convert(values, np.int32), np.uint8))
-
-
-@kernel
-def normalise_all(crops: Bytes) -> None:
-    size = crops[0].size
-    for i in range(len(crops)):
-        normalise(crops.ravel(), i * size, size)

@@ -149,7 +149,7 @@ class Pyramid:
     ) -> None:
         self.height, self.width = image.shape[:2]
         self.workers = workers
-        flat, image_format = _as_flat_colour(image) if is_colour else (None, GRAY)
+        flat, image_format = as_flat_colour(image) if is_colour else (None, GRAY)
         self.layout = layout = lay_out(self.width, self.height, window, min_size, max_size, image_format)
         self.pixels = np.empty(layout.size + 2 * LANES, np.uint8)
         if flat is None:
@@ -185,7 +185,7 @@ class Pyramid:
         return self.pixels[offset : offset + stride * height].reshape(height, stride)[:, :width]
 
 
-def _as_flat_colour(image: Bytes) -> tuple[Bytes, PixelFormat]:
+def as_flat_colour(image: Bytes) -> tuple[Bytes, PixelFormat]:
     if image.ndim == 2:
         flat, image_format = image.ravel(), _GRAY_AS_COLOUR
     elif image.strides == (4 * image.shape[1], 4, 1):  # Three bytes of each four, as Pillow's decoders write them.

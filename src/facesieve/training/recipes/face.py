@@ -7,11 +7,13 @@ from pathlib import Path
 import numpy as np
 
 from facesieve.classifiers.dense import Dense
+from facesieve.classifiers.neighbours import Neighbours
 from facesieve.classifiers.outputs import SCORE
 from facesieve.classifiers.verifier import Verifier
 from facesieve.datasets.faces import LANDMARKS, read_set
 from facesieve.detector import Detector
 from facesieve.errors import needing_extra
+from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.nn.layers import Layer
 from facesieve.nn.network import GridNetwork, Network
 from facesieve.scan.merging import OverlapMerge
@@ -38,31 +40,33 @@ def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_fro
 def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...]) -> Detector:
     """The settings are from val/. Each triple is for the efforts fast, balanced and thorough."""
     first_look = replace(
-        _verifier(verifier, weight=0.65),
-        merge_first=OverlapMerge(0.4, blend_iou=0.5),
-        previous_score_weight=2.05,
+        _verifier(verifier, weight=0.58),
+        merge_first=OverlapMerge(0.5, blend_iou=0.5),
+        previous_score_weight=2.0,
     )
     second_look = replace(
-        _verifier(verifier, weight=0.38),
+        _verifier(verifier, weight=0.48),
         merge_first=OverlapMerge(0.5, blend_iou=0.5),
-        previous_score_weight=0.78,
-        score_ranges=((0.0, 0.0), (-1.5, 99.0), (-4.0, 99.0)),
+        previous_score_weight=0.8,
+        score_ranges=((0.0, 0.0), (-1.0, 99.0), (-4.0, 99.0)),
     )
     return Detector(
         window=Window(CROP_SIDE, CROP_SIDE, box_width=15, box_height=19, is_scanned=False),
         stages=(
-            Dense(GridNetwork(dense), smallest_heights=(8.0, 13.0, 16.0), tight_crop_bonus=0.7),
+            Dense(GridNetwork(dense), smallest_heights=(8.0, 12.0, 16.0), tight_crop_bonus=0.7),
             first_look,
             second_look,
+            Neighbours(bonus=1.55, even_score=0.8, channels=COLOUR_CHANNELS),
         ),
-        merge=OverlapMerge(0.4, max_inside=0.8, blend_iou=0.5),
-        stage_thresholds=np.array([[-1.25, -12, -12], [-1.35, -12, -12], [-1.8, -12, -12]], np.float32),
+        merge=OverlapMerge(0.45, max_inside=0.85, blend_iou=0.5),
+        stage_thresholds=np.array([[dense_score, -12, -12, -12] for dense_score in (-1.25, -1.35, -1.9)], np.float32),
         labels=("face",),
         landmark_names=LANDMARKS,
         description="Faces in colour or gray, at any angle, with five landmarks: a dense network and a verifier",
         input="rgb",
-        covered_roll=45,
-        unusual_roll_penalty=0,
+        covered_roll=22.5,
+        unusual_roll_penalty=1,
+        any_roll_offset=0.7,
     )
 
 

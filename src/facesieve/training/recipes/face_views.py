@@ -12,7 +12,7 @@ from facesieve.training.networks.views import Views, borders_near, random_steps
 
 # Each data set's share of the views around a face, and of those at random places.
 _FACE_SHARES = {"wider": 0.68, "everyday": 0.12, "masks": 0.07, "news": 0.04, "fairface": 0.08, "portraits": 0.01}
-_BACKGROUND_SHARES = {"wider": 0.25, "everyday": 0.62, "scenery": 0.08, "news": 0.05}
+_BACKGROUND_SHARES = {"wider": 0.32, "everyday": 0.55, "scenery": 0.08, "news": 0.05}
 
 
 def face_views(bank: PhotoBank, side: int) -> DrawViews:
@@ -35,13 +35,15 @@ def _draw(
         torch.where(is_crop | is_cut, 15, 9) * (torch.where(is_crop, 2.2, 2.9) * uniform(0, 1, n) ** 1.7).exp()
     )
     random_height = height_in_view * uniform(-0.6, 1.0, n).exp()
+    # Some show a whole photo shrunk, as a search for the largest faces does.
+    random_height = torch.where(chance(0.25, n), height_in_view * longest / uniform(70, 260, n), random_height)
     random_box = torch.cat([uniform(0, 1, n, 2) * photo_sizes, random_height[:, None].expand(n, 2)], 1)
     subject = torch.where(on_object[:, None], bank.objects.boxes[chosen], random_box)
     subject_roll = bank.objects.rolls[chosen].nan_to_num() * on_object
 
     # 2. A view that shows it. Most photos are kept large enough to fill the view, and none is enlarged much.
     step = subject[:, 3] / height_in_view
-    step = torch.where(~is_crop & chance(0.85, n), step.minimum(longest / 220), step)
+    step = torch.where(on_object & ~is_crop & chance(0.85, n), step.minimum(longest / 220), step)
     step = step.maximum(uniform(0.55, 1.1, n))
     centres = subject[:, :2] + uniform(-0.5, 0.5, n, 2) * side * step[:, None]
     clearance = (0.47 * side * step[:, None]).minimum(photo_sizes / 2)
