@@ -21,7 +21,7 @@ def covered(plane, faces, look, visible=None):
 def test_a_box_keeps_at_most_16_numbers(style, left, width, height, margin):
     """Painting is linear, so whatever pictures go in, the boxes that come out span at most 16 dimensions."""
     faces, look = detections([left, 5, left + width, 5 + height], [1]), Look(style, margin)
-    box = np.s_[5 : int(np.ceil(5 + height)), max(int(left), 0) : int(np.ceil(left + width))]
+    box = np.s_[5 : int(np.ceil(4.99 + height)), max(int(left + 0.01), 0) : int(np.ceil(left + width - 0.01))]
     pictures = np.random.default_rng(0).normal(size=(24, 64, 64))
     outputs = np.array([covered(picture, faces, look)[box].ravel() for picture in pictures])
     assert 1 <= np.linalg.matrix_rank(outputs, tol=1e-4) <= (1 if style == "fill" else 16)

@@ -11,6 +11,7 @@ from facesieve.classifiers.components import Components
 from facesieve.classifiers.dense import Dense
 from facesieve.classifiers.ensembles import Region, Vote
 from facesieve.classifiers.scorer import Linear, PatchClassifier, Scorer
+from facesieve.classifiers.neighbours import Neighbours
 from facesieve.classifiers.sieve import Sieve, window_cells
 from facesieve.classifiers.svm import Quadratic
 from facesieve.classifiers.tables import Tables
@@ -27,7 +28,8 @@ def model_sections(detector: Detector) -> list[Section]:
     sections = []
     for number, stage in enumerate(detector.stages, 1):
         items = _stage_items(stage, detector.window)
-        sections.append(Section(f"Stage {number}: {stage.describe()}", "" if items else "It has no picture.", items))
+        note = "It looks at boxes, not pixels." if isinstance(stage, Neighbours) else "It has no picture."
+        sections.append(Section(f"Stage {number}: {stage.describe()}", "" if items else note, items))
     return sections
 
 

@@ -194,7 +194,7 @@ def as_flat_colour(image: Bytes) -> tuple[Bytes, PixelFormat]:
         flat, image_format = image[..., ::-1].ravel(), _BGR
     else:
         flat, image_format = image.ravel(), _RGB
-    return flat if image[0].size >= LOAD_BYTES else np.pad(flat, (0, LOAD_BYTES)), image_format
+    return _read_only(flat if image[0].size >= LOAD_BYTES else np.pad(flat, (0, LOAD_BYTES))), image_format
 
 
 def _read_only(array: Bytes) -> Bytes:

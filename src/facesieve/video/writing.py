@@ -25,8 +25,9 @@ log = logging.getLogger("facesieve")
 _MUXERS = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".webm": "webm"}
 
 # The quality is high enough that a viewer sees no loss. Without B-frames, each frame is stored with its own duration.
+# Without `cpu-independent`, x264's AVX-512 code can write other bytes in each run.
 _ENCODER_OPTIONS = {
-    "libx264": {"crf": "18", "preset": "veryfast", "bf": "0"},
+    "libx264": {"crf": "18", "preset": "veryfast", "bf": "0", "x264-params": "cpu-independent=1"},
     "libx265": {"crf": "18", "preset": "ultrafast", "x265-params": "bframes=0:log-level=none"},
     "libvpx-vp9": {"crf": "22", "b": "0", "deadline": "realtime", "cpu-used": "7", "row-mt": "1"},
     "libsvtav1": {"crf": "22", "preset": "10"},

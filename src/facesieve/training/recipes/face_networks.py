@@ -104,8 +104,8 @@ def lessons(seed: int) -> list[Lesson]:
         corrects_roll=True,
     )
     return [
-        Lesson("dense", dense, _DENSE_TASK, samples=656_000, range_samples=512),
-        Lesson("verifier", verifier, verifier_task, samples=9_200_000, range_samples=4096),
+        Lesson("dense", dense, _DENSE_TASK, samples=1_221_000, range_samples=512),
+        Lesson("verifier", verifier, verifier_task, samples=17_900_000, range_samples=4096),
     ]
 
 
