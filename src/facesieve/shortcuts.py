@@ -25,7 +25,8 @@ def warmup(model: PathLike = DEFAULT_MODEL) -> None:
     """Compile the model's kernels now, and cache them on disk, so that the first detection is quick."""
     detector = load(model)
     side = int(4 * detector.min_size)
-    detector.detect(np.zeros((side, side, 3), np.uint8))
+    for rotation in ("upright", "any"):
+        detector.detect(np.zeros((side, side, 3), np.uint8), rotation=rotation)
     OverlapMerge().merge(Candidates.of(np.array([[0, 0, 1, 1]] * 2), 0))  # A blank image has nothing to merge.
 
 
