@@ -10,8 +10,8 @@ from facesieve.arrays import Array
 from facesieve.classifiers.components import Components
 from facesieve.classifiers.dense import Dense
 from facesieve.classifiers.ensembles import Region, Vote
-from facesieve.classifiers.scorer import Linear, PatchClassifier, Scorer
 from facesieve.classifiers.neighbours import Neighbours
+from facesieve.classifiers.scorer import Linear, PatchClassifier, Scorer
 from facesieve.classifiers.sieve import Sieve, window_cells
 from facesieve.classifiers.svm import Quadratic
 from facesieve.classifiers.tables import Tables
