@@ -1,7 +1,6 @@
 """The papers' systems: the cost of a window, `face-svm` against its exact scan, memory, and the renderer."""
 
 import tempfile
-import time
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,28 +43,32 @@ def window_costs(data, example):
         print(f"| {name} | {1e6 * each:.2f} | {reference / each:.0f}x |")
 
 
-def against_exact(cmu):
+def against_exact(cmu, *, accuracy):
     shipped = facesieve.load("face-svm")
     exact = replace(shipped, stages=shipped.stages[1:], stage_thresholds=shipped.stage_thresholds[:, 1:])
-    print("| `face-svm` | Seconds for the CMU images | At 9 false positives | At 75 | Peak memory, 12 MP |")
-    print("|---|--:|--:|--:|--:|")
+    detectors, sample = {"As shipped": shipped, "Its SVM alone, on every window": exact}, cmu[::10]
+    print(f"| `face-svm` | Seconds for {len(sample)} CMU images | Peak memory at 3 megapixels |\n|---|--:|--:|")
     with tempfile.TemporaryDirectory() as folder:
-        Image.fromarray(np.tile(cmu[0].image, (40, 40))[:3000, :4000]).save(photo := Path(folder, "photo.jpg"))
-        for name, detector in (("As shipped", shipped), ("Its SVM alone, on every window", exact)):
-            detector.detect(cmu[0].image)
-            start = time.perf_counter()
-            recall = evaluate(detector, cmu, threads=1).recall_at
-            elapsed = time.perf_counter() - start
-            detector.save(model := Path(folder, "face.model"))
-            megabytes = command("detect", photo, "--model", model)[1]
-            print(f"| {name} | {elapsed:.2f} | {recall[9]:.1%} | {recall[75]:.1%} | {megabytes:.0f} MB |")
+        Image.fromarray(np.tile(cmu[0].image, (40, 40))[:1500, :2000]).save(photo := Path(folder, "photo.jpg"))
+        for number, (name, detector) in enumerate(detectors.items()):
+            detector.detect(sample[0].image[:100, :100])
+            elapsed = seconds(lambda d=detector: [d.detect(example.image, threads=1) for example in sample], repeats=1)
+            detector.save(model := Path(folder, f"{number}.model"))
+            megabytes = command("detect", photo, "--model", model, "--threads", 1)[1]
+            print(f"| {name} | {elapsed:.2f} | {megabytes:.0f} MB |")
+    if accuracy:
+        recall = evaluate(exact, cmu).recall_at
+        print(f"\nThe SVM alone finds {recall[9]:.1%} at 9 false positives and {recall[75]:.1%} at 75.")
 
 
 if __name__ == "__main__":
-    data_folder = data_parser(__doc__).parse_args().data
-    images = read(data_folder / "test/cmu")
+    parser = data_parser(__doc__)
+    parser.add_argument("--accuracy", action="store_true", help="also score the SVM alone on all CMU images; slow")
+    arguments = parser.parse_args()
+    images = read(arguments.data / "test/cmu")
     with threadpool_limits(1):
-        window_costs(data_folder, max(images[:20], key=lambda example: example.image.size))
-        heads = read_heads(data_folder / "heads/heads.npz")
-        print(f"\nThe renderer draws {500 / seconds(lambda: heads.render(500)):.0f} faces a second at 50x50.\n")
-    against_exact(images)
+        window_costs(arguments.data, sorted(images, key=lambda example: example.image.size)[len(images) // 2])
+        print()
+        against_exact(images, accuracy=arguments.accuracy)
+        heads = read_heads(arguments.data / "heads/heads.npz")
+        print(f"\nThe renderer draws {500 / seconds(lambda: heads.render(500)):.0f} faces a second at 50x50.")

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from facesieve import DataError
+from facesieve import DataError, OptionError
 from facesieve.datasets.heads import Studio, read_heads
 from facesieve.datasets.heads.rasteriser import rasterise
 from facesieve.evaluation import evaluate
@@ -42,6 +42,16 @@ def test_landmarks_are_exact_on_a_mesh_of_ones_own(dome):
         np.testing.assert_allclose([x.mean() + 0.5, y.mean() + 0.5], face.keypoints[0, 2], atol=0.5)
         assert face.keypoints[0, 0, 0] < face.keypoints[0, 1, 0]
         assert face.keypoints[0, 0, 1] < face.keypoints[0, 3, 1]
+
+
+def test_only_the_named_variations_apply(dome):
+    np.savez(dome[0], **dome[1], expression=np.ones((1, 41 * 41, 3)))
+    heads = read_heads(dome[0])
+    plain, beard, moved = (heads.render(1, Studio(varied=v))[0].image for v in (False, ("beards",), ("expressions",)))
+    np.testing.assert_array_equal(beard, plain)  # This mesh has its own albedo, so nothing is painted.
+    assert (moved != plain).any()
+    with pytest.raises(OptionError, match="skin tones"):
+        Studio(varied=("hats",))
 
 
 def test_a_bad_mesh_names_the_file_and_the_cause(dome):

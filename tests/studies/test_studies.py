@@ -4,13 +4,20 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from facesieve.features.gray import EqualisedGray
+from facesieve.features.masks import face_mask
 from facesieve.model.shipped import shipped_models
 from facesieve.studies import lab, runner
 from facesieve.studies.claims import FAILED, HELD, INCONCLUSIVE, Estimate, all_of
 from facesieve.studies.curves import Curve
+from facesieve.studies.fasel import patches
 from facesieve.studies.fasel.findings import gain
 from facesieve.studies.fasel.trials import errors_of
+from facesieve.studies.heisele.recipe import symmetric
 from facesieve.studies.lab import Experiment, Lab
+from facesieve.training import conditions
+from facesieve.training.learners import SVM
+from facesieve.training.window_learner import fit_patches
 from tests.builders import texture
 
 
@@ -51,6 +58,13 @@ def test_copies_of_a_face_do_not_narrow_an_interval(rng):
     assert gain({1: once.total, 2: 2 * once.total, 3: 8 * once.total}.get, [(1, 2), (1, 3)]).value == pytest.approx(4)
 
 
+def test_a_symmetric_svm_is_the_mean_over_both_ways_round(rng):
+    objects, background, unseen = rng.integers(256, size=(3, 40, 19, 19), dtype=np.uint8)
+    svm = fit_patches(EqualisedGray(face_mask(), plane=False), SVM(), objects, background)
+    expected = (svm.decision_function(unseen) + svm.decision_function(unseen[:, :, ::-1].copy())) / 2
+    np.testing.assert_allclose(symmetric(svm).decision_function(unseen), expected, atol=1e-3)
+
+
 def test_another_sampler_or_release_gets_another_cache(tmp_path, monkeypatch):
     folders = {Lab(tmp_path, tmp_path, quick=False).cache for _ in range(2)}
     for name, value in (("_sample_patches", lambda: b"other"), ("__version__", "99")):
@@ -81,8 +95,8 @@ def test_experiments_run_singly_on_the_public_layout_and_resume(cli, rng, tmp_pa
     assert cli("study", "heisele:kernels", "heisele:reduction", "heisele:selection", *options)[0] == 0
     experiments = json.loads((tmp_path / "out/heisele.json").read_text())["experiments"]
     assert list(experiments) == ["reduction", "selection", "kernels"]
-    assert experiments["kernels"][-1]["verdict"] == HELD
-    assert (tmp_path / "out/heisele.html").read_text().count("data:image/png") == 6
+    assert {c.get("text"): c.get("verdict") for c in experiments["kernels"]}["Nothing changes from C = 1 on"] == HELD
+    assert (tmp_path / "out/heisele.html").read_text().count("data:image/png") == 7
     figure = tmp_path / "out/figures/heisele-kernels-figure-8.png"
     assert "](figures/heisele-kernels-figure-8.png)" in (tmp_path / "out/heisele.md").read_text()
     Image.new("L", (9, 9)).save(figure)
@@ -90,7 +104,11 @@ def test_experiments_run_singly_on_the_public_layout_and_resume(cli, rng, tmp_pa
     assert (status, "--overwrite" in err, figure.stat().st_size < 200) == (2, True, True)
 
 
-def test_fasels_table_on_the_research_data(cli, data, tmp_path):
+def test_fasels_table_on_the_research_data(cli, data, tmp_path, monkeypatch):
+    for name in ("GLOBAL_MEMBERS", "LOCAL_MEMBERS", "BOOTSTRAP_ROUNDS"):
+        monkeypatch.setattr(conditions, name, 3)
+    portraits = patches.read_portraits
+    monkeypatch.setattr(patches, "read_portraits", lambda folder: portraits(folder)[::4])
     assert (
         cli("study", "fasel:table", "fasel:weights", "fasel:findings", "--quick", "--data", data, "-o", tmp_path)[0]
         == 0

@@ -1,21 +1,22 @@
 import pickle
+import warnings
 
 import numpy as np
 import pytest
 from sklearn import linear_model
 from sklearn.base import clone
 from sklearn.ensemble import AdaBoostClassifier, BaggingClassifier
-from sklearn.exceptions import NotFittedError
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import MinMaxScaler
 from sklearn.svm import SVC
 
-from facesieve.classifiers.ensembles import MedianVote, Vote
+from facesieve.classifiers.ensembles import BoostedVote, MedianVote, Vote
 from facesieve.classifiers.scorer import Linear
 from facesieve.classifiers.tables import Tables
 from facesieve.model.file import read_part, write_part
-from facesieve.training.growth import grow
+from facesieve.training.growth import fit_part, grow, grow_component
 from facesieve.training.learners import SVM, AdaBoost, Bagging, BandPass, Ridge, SNoW, rowley_regions
 from facesieve.training.learners.snow import WinnowRule, winnow
 from facesieve.training.reduction import select_terms
@@ -88,6 +89,15 @@ def test_chunking_reaches_the_whole_sets_solution(rng):
     warm = SVM(warm_start=True, chunk=60).fit(x[:300], is_object[:300])
     for svm in (SVM(chunk=60), warm):
         assert np.abs(svm.fit(x, is_object).decision_function(x) - whole).mean() < 0.1
+
+
+def test_an_svm_says_so_if_it_has_not_converged(rng):
+    x, is_object = blobs(rng, 1500, gap=0.1)
+    with pytest.warns(ConvergenceWarning, match="after 2 steps"):
+        SVM(chunk=4, max_iter=2).fit(x, is_object)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        assert SVM(chunk=4).fit(x, is_object).n_iter_ > 40
 
 
 def test_terms_are_ranked_in_the_kernels_space(rng):
@@ -195,10 +205,24 @@ def test_ensembles_of_ridge_agree_with_scikit_learn(rng):
 def test_a_median_decides_as_the_vote_does_and_has_no_ties(rng, weights):
     members = tuple(Linear(np.float32(rng.normal(1, 0.5, 6)), 0) for _ in weights)
     x = rng.normal(size=(1000, 6))
-    votes, medians = (kind(members, np.float32(weights)).decision_function(x) for kind in (Vote, MedianVote))
+    kinds = Vote, MedianVote, BoostedVote
+    votes, medians, boosted = (kind(members, np.float32(weights)).decision_function(x) for kind in kinds)
+    np.testing.assert_allclose(boosted, votes + medians, atol=1e-5)
+    np.testing.assert_array_equal(boosted > 0, votes > 0)
     np.testing.assert_array_equal(medians > 0, votes > 0)
     assert (votes == 1).sum() > 200
     assert len(set(medians)) == 1000
+
+
+@pytest.mark.parametrize("wide", [True, False])
+def test_a_part_grows_along_the_pattern_that_tells_objects_apart(rng, wide):
+    objects, background = rng.integers(256, size=(2, 150, 25, 25), dtype=np.uint8)
+    objects[:, 11:14, 5:20] = 0.4 * objects[:, 11:14, 5:20] + 0.6 * rng.integers(256, size=(3, 15))
+    objects, seeds = objects if wide else objects.transpose(0, 2, 1), np.array([[12, 12]])
+    grown = grow_component(objects, seeds, background, largest=(21, 21))
+    along, across = grown.size if wide else grown.size[::-1]
+    assert along > across
+    assert grown.bounds[-1] == fit_part(objects, seeds, background, grown.extent)[1] < grown.bounds[0] / 2
 
 
 def test_growth_leaps_over_a_rise_in_the_bound():

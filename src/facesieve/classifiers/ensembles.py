@@ -47,8 +47,11 @@ class Vote(Scorer, kind="vote"):
         return self.members[0].inputs
 
     def _score(self, features: Floats) -> Array:
-        votes = np.column_stack([member._score(features) > 0 for member in self.members])
-        return np.where(votes, self.weights, -self.weights).sum(1, dtype=float) / self.weights.sum(dtype=float)
+        return self._combine(np.column_stack([member._score(features) for member in self.members]))
+
+    def _combine(self, scores: Array) -> Array:
+        """One score for each row of (n, members) scores."""
+        return np.where(scores > 0, self.weights, -self.weights).sum(1, dtype=float) / self.weights.sum(dtype=float)
 
 
 @dataclass(frozen=True, eq=False)
@@ -59,10 +62,21 @@ class MedianVote(Vote, kind="median-vote"):
     of windows, which `Vote` gives one score and this one still ranks.
     """
 
-    def _score(self, features: Floats) -> Array:
-        scores = np.column_stack([member._score(features) for member in self.members])
+    def _combine(self, scores: Array) -> Array:
         order = scores.argsort(axis=1)
         weight_below = self.weights[order].cumsum(axis=1, dtype=float)
         middle = (2 * weight_below >= weight_below[:, -1:]).argmax(axis=1)
         rows = np.arange(len(scores))
         return scores[rows, order[rows, middle]]
+
+
+@dataclass(frozen=True, eq=False)
+class BoostedVote(MedianVote, kind="boosted-vote"):
+    """The vote plus the median, which have the same sign.
+
+    The median alone ranks badly after boosting. It is often the score of a late member, which is a poor judge of all
+    but the hardest samples.
+    """
+
+    def _combine(self, scores: Array) -> Array:
+        return Vote._combine(self, scores) + super()._combine(scores)

@@ -101,13 +101,21 @@ class ComponentLearner:
         self.stage = self.with_top(parts, positions=self.positions)
         return f"{is_object.sum():,} objects, {(~is_object).sum():,} negatives"
 
-    def with_top(self, parts: tuple[Component, ...], *, positions: bool) -> Components:
-        """Train a top classifier on any selection of the learned parts, and return the stage."""
+    def with_top(
+        self,
+        parts: tuple[Component, ...],
+        *,
+        positions: bool,
+        level_radius: int = 1,
+        classifier: Classifier | None = None,
+    ) -> Components:
+        """Train `classifier`, or else `top_classifier`, on any selection of the learned parts, and return the stage."""
         patches, is_object = self._held_out
         mosaic = Mosaic(patches, self.window)
-        responses, offsets, _ = find_parts(parts, 1, mosaic.pyramid, mosaic.addresses)
+        responses, offsets, _ = find_parts(parts, level_radius, mosaic.pyramid, mosaic.addresses)
         inputs = top_inputs(responses, offsets if positions else None)
-        return Components(parts, clone(self.top_classifier).fit(inputs, is_object).scorer_, positions)
+        top = clone(classifier or self.top_classifier).fit(inputs, is_object)
+        return Components(parts, top.scorer_, positions, level_radius)
 
     def _fit_part(self, plan: PartPlan, mosaic: Mosaic, keypoints: Array, is_object: Array, used: Array) -> Component:
         step, middle = self.window.scale_step, np.array([self.patch_format.width, self.patch_format.height]) / 2

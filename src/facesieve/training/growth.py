@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.base import clone
 
 from facesieve.arrays import Array, Bytes
+from facesieve.classifiers.scorer import PatchClassifier
 from facesieve.features.gray import EqualisedGray
 from facesieve.features.masks import full_mask
 from facesieve.training.bootstrap import TrainingSet
@@ -76,18 +77,17 @@ def grow(rho: Callable[[Extent], float], largest: tuple[int, int], start: int, m
     return Grown(extent, tuple(bounds))
 
 
+def fit_part(objects: Bytes, seeds: Array, background: Bytes, extent: Extent) -> tuple[PatchClassifier, float]:
+    """A part's classifier, and its rho. `seeds` is (n, 2): a position in each patch of `objects`."""
+    parts, others = (cut_part(patches, seeds, extent) for patches in (objects, background))
+    height, width = parts.shape[1:]
+    features, svm = EqualisedGray(full_mask(width, height), plane=False), clone(_SVM)
+    return fit_patches(features, svm, parts, others), bound(svm, features.size)
+
+
 def part_bound(objects: Bytes, seeds: Array, background: Bytes) -> Callable[[Extent], float]:
-    """Rho as a function of a part's extent. `seeds` is (n, 2): a position in each patch of `objects`."""
-    svm = clone(_SVM)
-
-    @functools.cache
-    def rho(extent: Extent) -> float:
-        pieces = [_cut(patches, np.resize(seeds, (len(patches), 2)), extent) for patches in (objects, background)]
-        features = EqualisedGray(full_mask(*pieces[0].shape[:0:-1]), plane=False)
-        fit_patches(features, svm, pieces[0], pieces[1])
-        return bound(svm, features.size)
-
-    return rho
+    """Rho as a function of a part's extent."""
+    return functools.cache(lambda extent: fit_part(objects, seeds, background, extent)[1])
 
 
 def grow_component(objects: Bytes, seeds: Array, background: Bytes, largest: tuple[int, int], start: int = 1) -> Grown:
@@ -95,9 +95,10 @@ def grow_component(objects: Bytes, seeds: Array, background: Bytes, largest: tup
     return grow(part_bound(objects, seeds, background), largest, start)
 
 
-def _cut(patches: Bytes, seeds: Array, extent: Extent) -> Bytes:
+def cut_part(patches: Bytes, seeds: Array, extent: Extent) -> Bytes:
+    """The rectangle around each patch's seed. The seeds repeat if there are more patches."""
     (left, top, right, bottom), (count, height, width) = extent, patches.shape
-    x, y = seeds.astype(int).T
+    x, y = np.resize(seeds, (count, 2)).astype(int).T
     rows = (y[:, None] + np.arange(-top, bottom + 1)).clip(0, height - 1)
     columns = (x[:, None] + np.arange(-left, right + 1)).clip(0, width - 1)
     return patches[np.arange(count)[:, None, None], rows[:, :, None], columns[:, None]]

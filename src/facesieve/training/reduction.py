@@ -21,7 +21,7 @@ def pca(source: Features, patches: Bytes, count: int) -> Projection:
     return _projection(source, fitted.components_, fitted.mean_)
 
 
-def ilc(source: Features, patches: Bytes, is_object: Mask, count: int) -> Projection:
+def ilc(source: Features, patches: Bytes, is_object: Mask, count: int, C: float = 1.0) -> Projection:
     """Iterative Linear Classification: find `count` directions, each the normal of a linear SVM.
 
     Each direction is projected out of the features before the next SVM is trained.
@@ -31,7 +31,7 @@ def ilc(source: Features, patches: Bytes, is_object: Mask, count: int) -> Projec
     features -= mean
     directions = []
     for _ in range(count):
-        svm = SVM("linear").fit(features, is_object)
+        svm = SVM("linear", C).fit(features, is_object)
         normal = svm.dual_coef_ @ features[svm.support_]
         directions.append(normal / np.linalg.norm(normal))
         features -= np.outer(features @ directions[-1], directions[-1])

@@ -46,12 +46,12 @@ class Painter:
         self._eyeball, self._teeth = eyeball, named("teeth")
         self._hollow = named("mouth_socket") | named("eye_socket")
 
-    def paint(self, rng: np.random.Generator, *, varied: bool) -> Floats:
-        """The albedo of each vertex. Only `varied` heads differ in skin tone, or have beards."""
-        skin, hair = (rng.uniform(0.22, 0.9), rng.uniform(0.04, 0.35)) if varied else (0.75, 0.15)
+    def paint(self, rng: np.random.Generator, *, skin_tones: bool, beards: bool) -> Floats:
+        """The albedo of each vertex. Without `skin_tones`, every head has the same skin and hair."""
+        skin, hair = (rng.uniform(0.22, 0.9), rng.uniform(0.04, 0.35)) if skin_tones else (0.75, 0.15)
         hair = min(hair, 0.45 * skin)
-        beard = rng.uniform(0.3, 0.95) * (varied and rng.random() < 0.25)
-        moustache = max(beard, 0.85 * (varied and rng.random() < 0.08))
+        beard = rng.uniform(0.3, 0.95) * (beards and rng.random() < 0.25)
+        moustache = max(beard, 0.85 * (beards and rng.random() < 0.08))
         coats = {
             "sockets": (0.3 * skin, rng.uniform(0.2, 0.55)),
             "brows": (hair, rng.uniform(0.55, 0.95)),

@@ -1,6 +1,7 @@
 """Rendered faces with exact landmarks, from morphs between 3-D heads (Heisele et al., chapter 5.1)."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -9,11 +10,15 @@ from facesieve.arrays import Array
 from facesieve.datasets.example import Example
 from facesieve.datasets.heads.painting import Painter
 from facesieve.datasets.heads.rasteriser import rasterise
-from facesieve.errors import blaming
+from facesieve.errors import OptionError, blaming
 from facesieve.files import PathLike
 from facesieve.geometry import from_centres
 
 Range = tuple[float, float]
+
+Variation = Literal["expressions", "skin tones", "beards"]
+VARIATIONS: tuple[Variation, ...] = "expressions", "skin tones", "beards"
+"""What the paper's heads lacked."""
 
 _SUPERSAMPLING = 2
 # The proportions of WIDER FACE's boxes, in box heights: the distance from the eyes to the mouth, the height of the
@@ -32,7 +37,15 @@ class Studio:
     roll: Range = (-8, 8)
     light_azimuth: Range = (-30, 30)
     light_elevation: Range = (30, 60)
-    varied: bool = True  # Expressions, skin tones and beards, which the paper's heads lacked.
+    varied: bool | tuple[Variation, ...] = True  # All of `VARIATIONS`, none, or the named ones.
+
+    def __post_init__(self) -> None:
+        if not set(self.variations) <= set(VARIATIONS):
+            raise OptionError(f"varied must be True, False or a tuple of some of {VARIATIONS}, not {self.varied!r}")
+
+    @property
+    def variations(self) -> tuple[Variation, ...]:
+        return VARIATIONS if self.varied is True else self.varied or ()
 
 
 class Heads:
@@ -81,13 +94,14 @@ class Heads:
         pair, weight = (rng.choice(len(self._shapes), 2, replace=len(self._shapes) < 2), np.float32(rng.random()))
         vertices = weight * self._shapes[pair[0]] + (1 - weight) * self._shapes[pair[1]]
         if self._albedo is None:
-            albedo = self._painter.paint(rng, varied=studio.varied)
+            skin_tones, beards = "skin tones" in studio.variations, "beards" in studio.variations
+            albedo = self._painter.paint(rng, skin_tones=skin_tones, beards=beards)
         else:
             albedo = (weight * self._albedo[pair[0]] + (1 - weight) * self._albedo[pair[1]]).astype(np.float32)
         neutral = self._keypoints(vertices)
         eyes, mouth = neutral[:2].mean(0), neutral[3:].mean(0)
         box_height = np.linalg.norm(eyes - mouth) / _EYES_TO_MOUTH
-        if studio.varied:
+        if "expressions" in studio.variations:
             for expression in rng.permutation(len(self._expressions))[:3]:
                 vertices += np.float32(rng.beta(1, 2.5)) * self._expressions[expression]
 

@@ -3,7 +3,7 @@
 from facesieve.evaluation.report import Item, Plot, Section, Table
 from facesieve.studies.claims import FAILED, HELD, Estimate
 from facesieve.studies.fasel.findings import BOOSTING, BOOTSTRAP, LOCAL, SNOW, Pairs, gain
-from facesieve.studies.fasel.patches import ANY_POSE, FRONTAL, LIT_HALF, ORL, STUDIO
+from facesieve.studies.fasel.patches import ANY_POSE, FRONTAL, LIT_HALF, MISALIGNED, ORL, STUDIO
 from facesieve.studies.fasel.trials import (
     MATCHED_HIT_RATE,
     NEW_FACES,
@@ -26,6 +26,7 @@ _CONDITIONS = sorted({number for pairs in _FINDINGS.values() for pair in pairs f
 
 _FACTORS: dict[str, dict[str, tuple[Training, Testing]]] = {
     "Variety of faces": {kind: (Training(kind), Testing()) for kind in (ANY_POSE, FRONTAL, LIT_HALF, STUDIO, ORL)},
+    "Alignment": {"by landmarks": (Training(), Testing())} | {kind: (Training(kind), Testing()) for kind in MISALIGNED},
     "Number of faces": {str(count): (Training(count=count), Testing()) for count in (28, 110, 443)},
     "Test faces": {kind: (Training(), Testing(kind)) for kind in (NEW_FACES, UNJITTERED, TRAINING_FACES)},
     "Test non-faces": {"all": (Training(), Testing())}

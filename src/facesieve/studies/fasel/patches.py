@@ -12,6 +12,7 @@ from facesieve.datasets.faces import read_portraits, read_set
 from facesieve.errors import DataError
 from facesieve.features.gray import LogisticGray
 from facesieve.features.masks import oval_mask
+from facesieve.geometry import sizes
 from facesieve.images import read_gray
 from facesieve.loading import load
 from facesieve.scan.pyramid import Window
@@ -38,6 +39,9 @@ _SELECTIONS = {
     ORL: (np.inf, 1),
 }
 
+MISALIGNED = {"off by half a pixel": 0.5, "off by a pixel": 1.0}
+"""The studio faces, each moved at random by this standard deviation in x and in y."""
+
 
 @cached
 def faces(lab: Lab, kind: str, split: Split) -> tuple[list[Example], Samples]:
@@ -52,6 +56,16 @@ def faces(lab: Lab, kind: str, split: Split) -> tuple[list[Example], Samples]:
     aligned = aligned[np.random.default_rng(0).permutation(len(aligned))[:1000]]
     decoded = [replace(examples[index], image=examples[index].gray()) for index in aligned.images]
     return decoded, replace(aligned, images=np.arange(len(aligned)))
+
+
+def chosen_faces(lab: Lab, kind: str, split: Split) -> tuple[list[Example], Samples]:
+    """As `faces`, but `kind` may also be one of `MISALIGNED`."""
+    if kind not in MISALIGNED:
+        return faces(lab, kind, split)
+    examples, aligned = faces(lab, STUDIO, split)
+    pixel = sizes(aligned.boxes)[:, 1:] / WINDOW.box_height
+    shifts = np.random.default_rng(split).normal(0, MISALIGNED[kind], (len(aligned), 2)) * pixel
+    return examples, replace(aligned, boxes=aligned.boxes + np.tile(shifts, 2))
 
 
 def _asymmetry(patches: Bytes) -> Array:

@@ -38,6 +38,8 @@ def run(lab: Lab) -> Section:
         row("A penalty of 10,000,000", penalty=1e7),
         row("Trained and tested on the hardest 10% of non-faces", hardest=0.1),
         row("Trained and tested on the hardest 1%", hardest=0.01),
+        row("The hardest 10%, and a penalty of 100,000", hardest=0.1, penalty=1e5),
+        row("The hardest 10%, and a penalty of 10,000,000", hardest=0.1, penalty=1e7),
         row("Pixels without normalisation", transform=_plain_pixels),
         row("The same, with a penalty of 10,000,000", penalty=1e7, transform=_plain_pixels),
     ]

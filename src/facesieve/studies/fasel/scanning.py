@@ -15,7 +15,7 @@ from facesieve.progress import with_progress
 from facesieve.scan.pyramid import Pyramid
 from facesieve.studies.claims import Estimate, claim
 from facesieve.studies.cmu import as_detections, read_cmu
-from facesieve.studies.fasel.findings import BOOTSTRAP, FINDINGS
+from facesieve.studies.fasel.findings import FINDINGS, Pairs
 from facesieve.studies.fasel.patches import WINDOW
 from facesieve.studies.fasel.trials import Training, trained
 from facesieve.studies.lab import Lab, cached
@@ -44,20 +44,25 @@ def run(lab: Lab) -> Section:
         for (number, counted), found in matches.items()
     ]
 
-    gains = [100.0 * matches[a, False].found(75) - 100.0 * matches[b, False].found(75) for a, b in FINDINGS[BOOTSTRAP]]
-    gained = Estimate.mean_of(np.mean(gains, axis=0))
+    def gained(pairs: Pairs) -> Estimate:
+        gains = [100.0 * matches[a, False].found(75) - 100.0 * matches[b, False].found(75) for a, b in pairs]
+        return Estimate.mean_of(np.mean(gains, axis=0))
+
     columns = "", "Condition", "At 9 false positives", "At 75", "At 1,000", "At its own threshold", "False positives"
     return Section(
         "As detectors",
         "A detector meets millions of windows, so rare false alarms matter more than on patches. The first seed of "
         "each condition scans the CMU images without drawings, at every second pixel and in steps of 1.2 in scale, and "
         "merges by Rowley's rule. To save time, it skips the windows that condition 2 scores under "
-        f"{_SHORTLISTED}. An ensemble ranks windows by its members' median score. The last rows rank by the count of "
-        "votes, which decides alike but ties on every unanimous window. The median suits boosted ridge badly: "
-        "conditions 11 and 16 rank false positives first.",
+        f"{_SHORTLISTED}. Bagging ranks windows by its members' median score. AdaBoost adds its vote to that, "
+        "which ranked better on validation patches. The last rows rank by the count of votes alone, which decides "
+        "alike but ties on every unanimous window.",
         [
             Table("Faces found, %", columns, rows),
-            claim("Bootstrap helps a detector", "Points gained at 75 false positives", gained, above=0),
+            *(
+                claim(f"As a detector: {finding}", "Points gained at 75 false positives", gained(pairs), above=0)
+                for finding, pairs in FINDINGS.items()
+            ),
         ],
     )
 

@@ -9,7 +9,7 @@ from sklearn.base import clone
 from facesieve.arrays import Array, Bytes
 from facesieve.classifiers.scorer import PatchClassifier
 from facesieve.studies.claims import RESAMPLES
-from facesieve.studies.fasel.patches import STUDIO, TEST, TRAINING, WINDOW, faces, non_faces, scenery
+from facesieve.studies.fasel.patches import STUDIO, TEST, TRAINING, WINDOW, chosen_faces, non_faces, scenery
 from facesieve.studies.lab import Lab, cached
 from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.conditions import CONDITIONS, JITTER, LEARNERS, Sizes
@@ -67,7 +67,7 @@ class Errors:
 
 
 def training_set(lab: Lab, training: Training) -> TrainingSet:
-    examples, aligned = faces(lab, training.faces, TRAINING)
+    examples, aligned = chosen_faces(lab, training.faces, TRAINING)
     chosen = np.sort(np.random.default_rng(training.seed).permutation(len(aligned))[: training.count])
     everything = examples + scenery(lab.data, TRAINING)
     return TrainingSet(everything, aligned[chosen], WINDOW, min_size=24, seed=training.seed)
@@ -97,7 +97,7 @@ def unseen_faces(lab: Lab, training: Training, kind: str = NEW_FACES) -> tuple[B
         source = training_set(lab, training)
         examples, aligned = list(source.examples), source.objects
     else:
-        examples, aligned = faces(lab, training.faces, TEST)
+        examples, aligned = chosen_faces(lab, training.faces, TEST)
     copies = aligned[np.arange(len(aligned)).repeat(_COPIES)]
     patches = cut_windows(
         examples, copies, WINDOW, Jitter() if kind == UNJITTERED else JITTER, np.random.default_rng(0)

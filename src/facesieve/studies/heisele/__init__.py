@@ -9,6 +9,7 @@ from facesieve.studies.heisele import (
     grid,
     growing,
     kernels,
+    misses,
     reduction,
     robustness,
     rotation,
@@ -26,7 +27,7 @@ STUDY = Study(
     "The paper's larger sets are not public: further non-faces come from train/scenes and train/scenery, and "
     "further faces from train/portraits.",
     {
-        "features": Experiment(features.run, ("cbcl", *_SCANS)),
+        "features": Experiment(features.run, ("cbcl", "train/portraits", *_SCANS)),
         "reduction": Experiment(reduction.run, ("cbcl",)),
         "selection": Experiment(selection.run, ("cbcl",)),
         "speed": Experiment(speed.run, ("cbcl",)),
@@ -35,6 +36,7 @@ STUDY = Study(
         "bootstrapping": Experiment(bootstrapping.run, ("cbcl", "train/portraits", *_SCANS)),
         "comparison": Experiment(comparison.run, ("cbcl", "train/portraits", *_SCANS)),
         "ablation": Experiment(ablation.run, ("cbcl", "train/portraits", *_SCANS)),
+        "misses": Experiment(misses.run, ("cbcl", "train/portraits", *_SCANS)),
         "components": Experiment(components.run, ("train/portraits", *_SCANS)),
         "rotation": Experiment(rotation.run, ("heads", "train/portraits", *_SCANS)),
         "grid": Experiment(grid.run, ("train/portraits", "train/scenery", "train/scenes")),

@@ -15,7 +15,7 @@ from facesieve.features.masks import full_mask
 from facesieve.studies.claims import Estimate
 from facesieve.studies.cmu import read_cmu
 from facesieve.studies.heisele import recipe
-from facesieve.studies.heisele.faces import chapter_six_faces
+from facesieve.studies.heisele.faces import blurred_faces, chapter_six_faces
 from facesieve.studies.heisele.setting import GRAY, cbcl
 from facesieve.studies.lab import Lab, cached
 from facesieve.training.learners import SVM
@@ -26,18 +26,20 @@ _RECIPE, _ONE_WINDOW = "The recipe", "No need for three windows"
 
 
 def _refit(lab: Lab, faces: Bytes, svm: SVM, features: EqualisedGray = GRAY) -> PatchClassifier:
-    return fit_patches(features, svm, faces, recipe.train(lab).non_faces)
+    return recipe.symmetric(fit_patches(features, svm, faces, recipe.train(lab).non_faces))
 
 
 _VARIANTS: dict[str, Callable[[Lab], PatchClassifier]] = {
-    _RECIPE: lambda lab: recipe.train(lab).classifiers[-1],
-    "Exactly aligned portraits": lambda lab: _refit(lab, chapter_six_faces(lab, Jitter()), SVM(C=recipe.C)),
+    _RECIPE: lambda lab: recipe.train(lab).finished,
+    "No mirror image": lambda lab: recipe.train(lab).classifiers[-1],
+    "No blur": lambda lab: _refit(lab, chapter_six_faces(lab), SVM(C=recipe.C)),
+    "Exactly aligned portraits": lambda lab: _refit(lab, blurred_faces(lab, Jitter()), SVM(C=recipe.C)),
     "Only CBCL's 2,429 faces": lambda lab: _refit(lab, cbcl(lab)[0], SVM(C=recipe.C)),
-    "No bootstrapping": lambda lab: recipe.train(lab).classifiers[0],
-    "Two rounds fewer": lambda lab: recipe.train(lab).classifiers[-3],
-    _ONE_WINDOW: lambda lab: recipe.train(lab).classifiers[-1],
+    "No bootstrapping": lambda lab: recipe.symmetric(recipe.train(lab).classifiers[0]),
+    "Two rounds fewer": lambda lab: recipe.symmetric(recipe.train(lab).classifiers[-3]),
+    _ONE_WINDOW: lambda lab: recipe.train(lab).finished,
     "The features of face-svm": lambda lab: _refit(
-        lab, chapter_six_faces(lab), SVM(C=0.01, origin=0.4), EqualisedGray(full_mask(19, 19), plane=False)
+        lab, blurred_faces(lab), SVM(C=0.01, origin=0.4), EqualisedGray(full_mask(19, 19), plane=False)
     ),
 }
 

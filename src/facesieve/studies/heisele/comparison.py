@@ -28,13 +28,13 @@ _OTHERS = [
 def run(lab: Lab) -> Section:
     examples, trained = read_cmu(lab, drawn=True), recipe.train(lab)
     sizes = f"{len(chapter_six_faces(lab)):,} faces and {len(trained.non_faces):,} non-faces"
-    stages, thresholds = (WindowStage(trained.classifiers[-1]),), np.full((3, 1), recipe.THRESHOLD, np.float32)
+    stages, thresholds = (WindowStage(trained.finished),), np.full((3, 1), recipe.THRESHOLD, np.float32)
     detector = Detector(
         WINDOW, stages, recipe.MERGE, thresholds, min_size=MIN_SIZE, labels=("face",), description=sizes
     )
     detector.save(lab.output / "models/heisele-chapter-6.model")
     found = {
-        "Chapter 6's recipe, here": recipe.detect(lab, trained.classifiers[-1]),
+        "Chapter 6's recipe, here": recipe.detect(lab, trained.finished),
         "face-svm": detect_all(load("face-svm"), examples),
         "face-components": detect_all(load("face-components"), examples),
     }
@@ -55,9 +55,10 @@ def run(lab: Lab) -> Section:
     return Section(
         "The whole detector",
         f"Chapter 6's recipe has {sizes} after six rounds (the paper: 10,038 and 36,220). It has the paper's 283 "
-        "features and kernel, scans 14 scales pixel by pixel, and uses both heuristics. Two settings differ, and were "
-        f"chosen on validation photos: C is {recipe.C}, and the aligned portraits are shifted, scaled and tilted at "
-        "random. The other rows with a year are as the paper reports them. The paper's sets are "
+        "features and kernel, scans 14 scales pixel by pixel, and uses both heuristics. These choices are ours, and "
+        f"were made on validation photos: C is {recipe.C}; the aligned portraits are shifted, scaled and tilted at "
+        "random, and a quarter of them blurred; and the SVM is averaged with its mirror image. "
+        "The other rows with a year are as the paper reports them. The paper's sets are "
         "23 images with 155 faces, and 118 with 479, which it does not name; ours leave out the images of drawn "
         "faces from the larger set, and ignore a few real faces that the published list misses. It gives no "
         "matching rule. Here a hit needs an IoU of 0.35 with a box derived from the published landmarks, and a "

@@ -14,11 +14,11 @@ _MODELS = "face-svm", "face-components"
 
 
 def run(lab: Lab) -> Section:
-    cmu, heads = read_cmu(lab), read_heads(lab.data / "heads/heads.npz")
+    cmu, heads = read_cmu(lab), read_heads(lab.data / "heads/heads.npz", count=200)
     sets = {"upright": cmu}
     for angle in (15, 25):
         sets[f"at {angle} degrees in the plane"] = [e.rotated(angle * (-1) ** index) for index, e in enumerate(cmu)]
-    for angle in (30, 50):
+    for angle in (40, 50):
         studios = [Studio(96, 96, 48, azimuth=(turn, turn), roll=(0, 0)) for turn in (-angle, angle)]
         rendered = [heads.render(lab.size(400, 60), studio, seed) for seed, studio in enumerate(studios)]
         sets[f"at {angle} degrees in depth"] = rendered[0] + rendered[1]
@@ -32,8 +32,9 @@ def run(lab: Lab) -> Section:
     return Section(
         "The shipped detectors on turned faces",
         "Each model runs at the threshold that gives 9 false positives on the upright CMU images. Faces turned in "
-        "the plane are those images, rotated; faces turned in depth are 800 rendered ones. Those are clean, so "
-        "where both models find nearly all of them, a wider angle shows the difference.",
+        "the plane are those images, rotated; faces turned in depth are 800 rendered ones, from 200 heads. Those are "
+        "clean, so both models find nearly all of them up to 30 degrees. face-components was also trained on faces "
+        "that turn further, so this compares the two products and not only their methods.",
         [
             Table(
                 "Faces found, %", ("Model", *sets), [(m, *(f"{found[m, s].mean():.1f}" for s in sets)) for m in _MODELS]

@@ -1,6 +1,6 @@
 """The paper's window, scales and training sets, for all of its experiments."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -19,7 +19,7 @@ from facesieve.studies.curves import Curve, scan_curves
 from facesieve.studies.lab import Lab
 from facesieve.training.alignment import align
 from facesieve.training.bootstrap import TrainingSet
-from facesieve.training.data.sampling import objects_of
+from facesieve.training.data.sampling import Samples, objects_of
 from facesieve.training.learners import SVM
 from facesieve.training.recipes.frontal import SCALE_STEP
 from facesieve.training.window_learner import fit_patches
@@ -32,7 +32,13 @@ SHAPE = np.array([[-4.75, -5], [4.75, -5], [0, 1.2], [-3.9, 6.1], [3.9, 6.1]]) /
 MIN_SIZE = WINDOW.first_scale(1.0) / 1.2
 MAX_SIZE = MIN_SIZE * SCALE_STEP**13.5
 
+FRONTAL = 0.04
+"""The largest error of a frontal face's aligned landmarks, in box heights."""
+
 GRAY = EqualisedGray(face_mask())
+
+SMALLER = 5**-0.5
+"""A scale of the features at which two of the paper's results make sense; see `kernels`."""
 
 ON_PATCHES = "Training and testing use the CBCL patches."
 ON_CMU = (
@@ -68,13 +74,19 @@ def cmu_curves(lab: Lab, classifiers: Mapping[str, PatchClassifier]) -> dict[str
     )
 
 
-def read_training_set(lab: Lab, faces: int = 0, max_error: float = 0.04) -> TrainingSet:
+def read_training_set(lab: Lab, faces: int = 0) -> TrainingSet:
     """Background to mine, and `faces` frontal portraits, aligned as CBCL's faces are."""
     examples = [*read_set(lab.data, "train/scenery"), *read_set(lab.data, "train/scenes")][:: lab.size(1, 6)]
     background = TrainingSet(examples, objects_of(examples), WINDOW, MIN_SIZE, checkpoints=lab.cache)
     if not faces:
         return background
     examples = examples + read_portraits(lab.data)
-    aligned = align(objects_of(examples), SHAPE, max_error)
-    chosen = np.sort(np.random.default_rng(0).permutation(len(aligned))[:faces])
-    return replace(background, examples=examples, objects=aligned[chosen])
+    return replace(background, examples=examples, objects=aligned_portraits(examples, faces))
+
+
+def aligned_portraits(examples: Sequence[Example], count: int, errors: tuple[float, float] = (0, FRONTAL)) -> Samples:
+    """Up to `count` faces whose landmarks fit `SHAPE` with an error in this range. It grows as a face turns aside."""
+    objects = objects_of(examples)
+    too_good, aligned = (align(objects, SHAPE, error) for error in errors)
+    aligned = aligned[~np.isin(aligned.images, too_good.images)]  # A portrait has one face.
+    return aligned[np.sort(np.random.default_rng(0).permutation(len(aligned))[:count])]

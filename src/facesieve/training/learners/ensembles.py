@@ -6,7 +6,7 @@ import numpy as np
 from sklearn.base import clone
 
 from facesieve.arrays import Array, Floats, Mask
-from facesieve.classifiers.ensembles import MedianVote, Region
+from facesieve.classifiers.ensembles import BoostedVote, MedianVote, Region
 from facesieve.classifiers.scorer import Scorer
 from facesieve.training.learners.base import Classifier
 
@@ -98,4 +98,4 @@ class AdaBoost(_Ensemble):
             vote_weights.append(max(np.log(max(1 - error, 1e-9) / error) / 2, 1e-6))
             weights = weights * np.exp(np.where(wrong, vote_weights[-1], -vote_weights[-1]))
             weights *= total / weights.sum()
-        return MedianVote(tuple(members), np.array(vote_weights, np.float32))
+        return BoostedVote(tuple(members), np.array(vote_weights, np.float32))
