@@ -23,6 +23,7 @@ from facesieve.training.conditions import CONDITIONS, MERGE
 
 _FALSE_POSITIVES = 9, 75, 1000
 _SHORTLISTED = -0.5  # A score of condition 2, which about one window in twenty reaches.
+_FAILS = 11  # This condition finds no face at 75 false positives, so whatever it is paired with would win.
 
 
 def run(lab: Lab) -> Section:
@@ -45,6 +46,7 @@ def run(lab: Lab) -> Section:
     ]
 
     def gained(pairs: Pairs) -> Estimate:
+        pairs = [pair for pair in pairs if _FAILS not in pair]
         gains = [100.0 * matches[a, False].found(75) - 100.0 * matches[b, False].found(75) for a, b in pairs]
         return Estimate.mean_of(np.mean(gains, axis=0))
 
@@ -56,7 +58,8 @@ def run(lab: Lab) -> Section:
         "merges by Rowley's rule. To save time, it skips the windows that condition 2 scores under "
         f"{_SHORTLISTED}. Bagging ranks windows by its members' median score. AdaBoost adds its vote to that, "
         "which ranked better on validation patches. The last rows rank by the count of votes alone, which decides "
-        "alike but ties on every unanimous window.",
+        "alike but ties on every unanimous window. "
+        f"Condition {_FAILS} ranks windows badly, on validation patches too, so the claims leave it out.",
         [
             Table("Faces found, %", columns, rows),
             *(
