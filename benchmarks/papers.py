@@ -54,7 +54,7 @@ def against_exact(cmu, *, accuracy):
             detector.detect(sample[0].image[:100, :100])
             elapsed = seconds(lambda d=detector: [d.detect(example.image, threads=1) for example in sample], repeats=1)
             detector.save(model := Path(folder, f"{number}.model"))
-            megabytes = command("detect", photo, "--model", model, "--threads", 1)[1]
+            megabytes = command("detect", photo, "--model", model)[1]
             print(f"| {name} | {elapsed:.2f} | {megabytes:.0f} MB |")
     if accuracy:
         recall = evaluate(exact, cmu).recall_at
