@@ -1,21 +1,30 @@
 """The `network` recipe, on a short schedule."""
 
+import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 pytest.importorskip("torch", reason="it needs the network extra")
 
+import torch
+
 import facesieve
-from facesieve.datasets.example import BoxInfo
+from facesieve.datasets.example import BoxInfo, Example
 from facesieve.evaluation import evaluate
-from facesieve.training.recipes import fine_tuning
+from facesieve.geometry import from_centres
+from facesieve.model.file import read_part
+from facesieve.training import recipes
+from facesieve.training.data.sampling import objects_of
+from facesieve.training.recipes import fine_tuning, object_networks, voc_trunks
+from facesieve.training.recipes.object_views import as_photo, quarter_turns
+from facesieve.training.recipes.trunks import SHIPPED_TRUNKS
 from tests.builders import smileys
 
 
 def red_and_blue_smileys(rng, count):
-    """The classes differ only in what `face` cannot see, since it sorts red and blue."""
     examples = []
     for index, example in enumerate(smileys(rng, count)):
         label, tint = (("red", (1, 0.6, 0.3)), ("blue", (0.3, 0.6, 1)))[index % 2]
@@ -25,11 +34,38 @@ def red_and_blue_smileys(rng, count):
 
 
 def test_it_learns_classes_and_keypoints(rng, tmp_path, monkeypatch):
-    for name, value in {"_MOST_VIEWS": 640, "_CROPS_PER_VIEW": 10, "_VIEW_SIDE": 96}.items():
-        monkeypatch.setattr(fine_tuning, name, value)
+    monkeypatch.setattr(fine_tuning, "_MOST_VIEWS", 640)
+    monkeypatch.setattr(fine_tuning, "_CROPS_PER_VIEW", 10)
+    monkeypatch.setattr(object_networks, "_VIEW_SIDE", 96)
     facesieve.train(red_and_blue_smileys(rng, 24), recipe="network").save(tmp_path / "model")
     detector = facesieve.load(tmp_path / "model")
     summary = evaluate(detector, red_and_blue_smileys(rng, 20))
     assert detector.labels == ("blue", "red")
     assert summary.ap50 > 0.85
     assert summary.median_landmark_error < 0.1
+
+
+def test_boxes_turn_with_their_photo():
+    image = np.zeros((60, 100, 3), np.uint8)
+    image[8:24, 16:56] = 255
+    example = Example.of(image, np.array([[16, 8, 56, 24]]))
+    turned = quarter_turns(as_photo(example, objects_of([example])))
+    assert len({photo.boxes.tobytes() for photo in turned}) == 4
+    for photo in turned:
+        bright = Image.open(io.BytesIO(photo.jpeg)).convert("L").point(lambda value: 255 * (value > 128))
+        np.testing.assert_allclose(from_centres(photo.boxes[:, :2], photo.boxes[:, 2:]), [bright.getbbox()])
+
+
+def test_the_trunks_recipe_gives_the_shipped_design(rng, tmp_path, monkeypatch):
+    monkeypatch.setattr(voc_trunks, "require", lambda data, *folders: None)
+    monkeypatch.setattr(voc_trunks, "read_dataset", lambda folders: red_and_blue_smileys(rng, 4))
+    for name in ("_DENSE", "_VERIFIER"):
+        monkeypatch.setattr(voc_trunks, name, replace(getattr(voc_trunks, name), samples=1, rounds=1))
+    monkeypatch.setattr(object_networks, "_RANGE_BATCHES", 1)
+    with torch.compiler.set_stance("force_eager"):
+        recipes.rebuild("trunks", tmp_path, 0, tmp_path).save(tmp_path / "trunks")
+    ours, shipped = (
+        [(layer.name, layer.weights.shape) for layer in trunks.dense + trunks.verifier if not layer.is_output]
+        for trunks in map(read_part, (tmp_path / "trunks", SHIPPED_TRUNKS))
+    )
+    assert ours == shipped

@@ -12,7 +12,7 @@ torch = pytest.importorskip("torch", reason="it needs the network extra")
 import facesieve  # noqa: E402
 from facesieve.datasets.example import Example  # noqa: E402
 from facesieve.detections import Detections  # noqa: E402
-from facesieve.features.crops import crop_candidates  # noqa: E402
+from facesieve.features.crops import crop_candidates, crop_stretched  # noqa: E402
 from facesieve.geometry import centres, from_centres, sizes  # noqa: E402
 from facesieve.nn.inputs import MIDDLE, SPREAD  # noqa: E402
 from facesieve.scan.finishing import to_axis_aligned  # noqa: E402
@@ -94,6 +94,18 @@ def test_training_sees_the_crop_that_detecting_cuts(photos, roll):
     candidate = Candidates.of(from_centres(np.array([[140.3, 61.7]]), np.array([[18, 0.9 * 24]])), 0, rolls=roll)
     crop_candidates(pyramid.levels, candidate.table, 48, 48, 24.0, (crop := np.zeros((48, 48, 4), np.uint8)).ravel())
     assert np.abs(255 * rgb[0].permute(1, 2, 0).numpy() - crop[..., :3]).mean() < 0.5
+
+
+@pytest.mark.parametrize("size", [(20, 44), (48, 18)])
+def test_training_sees_the_stretched_crop_that_detecting_cuts(photos, size):
+    centre = photos[0].boxes[:1, :2]
+    views = view_of(centre[0].tolist(), 1, 0.0)._replace(steps=torch.tensor([size]) / 44)
+    rgb, _ = render(PhotoBank(photos), views, 64)
+    image = np.asarray(Image.open(io.BytesIO(photos[0].jpeg)))
+    pyramid = Pyramid(image, Window(48, 48, 15, 19, is_scanned=False), 24, is_colour=True)
+    candidate = Candidates.of(from_centres(centre, np.array([size])), 0)
+    crop_stretched(pyramid.levels, candidate.table, 64, 64, 44.0, (crop := np.zeros((64, 64, 4), np.uint8)).ravel())
+    assert np.abs(255 * rgb[0].permute(1, 2, 0).numpy() - crop[..., :3]).mean() < 1
 
 
 @pytest.mark.parametrize("mirrored", [False, True])
@@ -195,5 +207,5 @@ def test_the_face_recipe_runs_on_tiny_data(photos, tmp_path, monkeypatch):
     again = face.build(
         tmp_path, 0, tmp_path / "again", length=0, start_from=tmp_path / "first/face-seed-0-length-1-from-0"
     )
-    for before, after in zip(first.stages[:2], again.stages[:2], strict=True):
+    for before, after in zip(first.stages[:3], again.stages[:3], strict=True):
         np.testing.assert_array_equal(after.network.layers[0].weights, before.network.layers[0].weights)

@@ -11,8 +11,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from facesieve.arrays import Array, Floats
-from facesieve.classifiers import outputs as output
-from facesieve.classifiers.verifier import Refiner
+from facesieve.classifiers.verifier import Refiner, widths_to_heights
 from facesieve.features.cells import CELL_CHANNELS, CELL_SIDE, describe_cells
 from facesieve.features.crops import crop_footprints, footprints_of
 from facesieve.geometry import centres, sizes
@@ -115,9 +114,7 @@ class CellNetwork(Refiner, kind="cell-network"):
                 outputs[chunk] = self.forward(describe_cells(*crops, aspects[chunk]))
 
         pyramid.workers.divide(verify, len(candidates), _CHUNK)
-        outputs[:, output.CENTRE_X] *= aspects
-        outputs[:, output.KEYPOINTS : output.KEYPOINTS + 2 * self.keypoints : 2] *= aspects[:, None]
-        outputs[:, output.LOG_WIDTH] += np.log(aspects)
+        widths_to_heights(outputs, candidates, self.keypoints)
         return outputs
 
     def forward(self, cells: Floats) -> Array:

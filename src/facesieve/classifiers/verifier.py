@@ -6,8 +6,8 @@ import numpy as np
 
 from facesieve.arrays import Floats, Ints
 from facesieve.classifiers import outputs as output
-from facesieve.features.crops import crop_candidates
-from facesieve.geometry import centres, from_centres, sizes
+from facesieve.features.crops import crop_candidates, crop_stretched
+from facesieve.geometry import sizes
 from facesieve.kernels.compiler import kernel
 from facesieve.nn.executor import Workspace, forward, workspace
 from facesieve.nn.graph import Program
@@ -95,8 +95,8 @@ class Verifier(Refiner, kind="verifier"):
     range are rescored; the rest pass through unchanged.
     The stage before must then give the same keypoints, and scores on the same scale.
 
-    With `crops_squares`, the crop is made as if for the square around a candidate, so that any shape fits in it. The
-    network cannot then tell which box it was given, so the box is left as it is.
+    With `stretches`, a candidate's box is stretched to a square in the crop, so that any shape fits in it, and the
+    network can tell how well the box fits. Each x that it gives is then in widths of the box.
     """
 
     network: Network
@@ -108,17 +108,16 @@ class Verifier(Refiner, kind="verifier"):
     score_ranges: tuple[tuple[float, float], ...] = ()  # For each effort, the lowest and the highest score.
     effort: int = 1
     classes: int = 1
-    crops_squares: bool = False
+    stretches: bool = False
     max_change: float = 4.0
 
     def check(self) -> None:
         super().check()
         self.require_part("network", Network)
         self.require(isinstance(self.corrects_roll, bool), "corrects_roll must be true or false")
-        self.require(isinstance(self.crops_squares, bool), "crops_squares must be true or false")
+        self.require(isinstance(self.stretches, bool), "stretches must be true or false")
         self.require(self.output_count <= self.network.outputs, "the network has too few outputs")
         self.require_number("effort", 0, len(EFFORTS) - 1, whole=True)
-        self.require(not (self.crops_squares and self.score_ranges), "crops_squares needs every candidate rescored")
         ranges = np.array(self.score_ranges, float).shape
         self.require(ranges in ((0,), (len(EFFORTS), 2)), "score_ranges must hold two scores for each effort")
 
@@ -133,10 +132,6 @@ class Verifier(Refiner, kind="verifier"):
         return f"{self.network.width}x{self.network.height} network of {self.network.weight_count:,} weights"
 
     def _refine(self, pyramid: Pyramid, candidates: Candidates, threshold: float) -> Candidates:
-        if self.crops_squares:
-            rescored = super()._refine(pyramid, _squared(candidates), -np.inf)
-            rescored.boxes[:] = candidates.boxes
-            return rescored[rescored.scores >= threshold]
         if not self.score_ranges:
             return super()._refine(pyramid, candidates, threshold)
         lowest, highest = self.score_ranges[self.effort]
@@ -151,17 +146,21 @@ class Verifier(Refiner, kind="verifier"):
 
         def verify(start: int, stop: int) -> None:
             space = workspace(network.program, min(stop - start, _BATCH), network.height, network.width)
-            cropping = float(self.box_height), network.sorts_red_and_blue
+            cropping = float(self.box_height), self.stretches, network.sorts_red_and_blue
             _run_network(pyramid.levels, table[start:stop], *cropping, network.program, space, outputs[start:stop])
 
         pyramid.workers.divide(verify, len(table), _PIXELS_PER_TASK // (network.width * network.height))
+        if self.stretches:
+            widths_to_heights(outputs, candidates, self.keypoints)
         return outputs
 
 
-def _squared(candidates: Candidates) -> Candidates:
-    squares = Candidates(candidates.table.copy())
-    squares.boxes[:] = from_centres(centres(candidates.boxes), sizes(candidates.boxes).max(1, keepdims=True))
-    return squares
+def widths_to_heights(outputs: Floats, candidates: Candidates, keypoints: int) -> None:
+    """Change the unit of each x in `outputs`, in place, from the width of the candidate's box to its height."""
+    aspects = np.divide(*sizes(candidates.boxes).T)
+    outputs[:, output.CENTRE_X] *= aspects
+    outputs[:, output.KEYPOINTS : output.KEYPOINTS + 2 * keypoints : 2] *= aspects[:, None]
+    outputs[:, output.LOG_WIDTH] += np.log(aspects)
 
 
 def likeliest_class(log_odds: Floats, logits: Floats) -> tuple[Ints, Floats]:
@@ -235,6 +234,7 @@ def _run_network(
     levels: Levels,
     table: Floats,
     box_height: float,
+    stretches: bool,
     sorts_red_and_blue: bool,
     program: Program,
     space: Workspace,
@@ -243,7 +243,10 @@ def _run_network(
     crop = space.maps[0]
     for start in range(0, len(table), _BATCH):
         batch = table[start : start + _BATCH]
-        crop_candidates(levels, batch, crop.columns, crop.rows, box_height, space.activations)
+        if stretches:
+            crop_stretched(levels, batch, crop.columns, crop.rows, box_height, space.activations)
+        else:
+            crop_candidates(levels, batch, crop.columns, crop.rows, box_height, space.activations)
         for first in range(0, len(batch) * crop.image_size, crop.image_size):
             if crop.channels > 1:
                 to_input(space.activations, first, first + crop.image_size, sorts_red_and_blue)

@@ -76,6 +76,20 @@ def crop_candidates(levels: Levels, table: Floats, width: int, height: int, box_
 
 
 @kernel
+def crop_stretched(levels: Levels, table: Floats, width: int, height: int, box_side: float, crops: Bytes) -> None:
+    """Like `crop_candidates`, but each box is stretched to a square of `box_side` pixels."""
+    for i in range(len(table)):
+        column_step, row_step = (table[i, X1] - table[i, X0]) / box_side, (table[i, Y1] - table[i, Y0]) / box_side
+        level = level_for(levels.scales, 1 / np.sqrt(column_step * row_step))
+        source, scale = raster_of(levels, level), levels.scales[level]
+        crop = Canvas(crops, i * width * height * source.format.channels, width * source.format.channels, width)
+        x, y = (table[i, X0] + table[i, X1]) / 2 * scale, (table[i, Y0] + table[i, Y1]) / 2 * scale
+        resample_stretched(
+            source, x, y, column_step * scale, row_step * scale, np.float64(table[i, ROLL]), crop, height
+        )
+
+
+@kernel
 def _turn_back(square: Bytes, quarters: int, side: int, out: Bytes, at: int) -> None:
     """`np.rot90` of a flat square."""
     corner = (0, side - 1, side * side - 1, side * (side - 1))[quarters]

@@ -13,8 +13,8 @@ from facesieve.training.data.sampling import Samples, by_image
 NO_OBJECT = -1
 
 # The target score rises from 0 to 1 over this range of IoUs, so that a tight box outranks a loose one.
-_SCORED_IOUS = 0.35, 0.75
-_MIN_IOU = 0.3  # A box with less shows too little of the object to learn its class and its box from.
+SCORED_IOUS = 0.35, 0.75
+MIN_IOU = 0.3  # A box with less shows too little of the object to learn its class and its box from.
 _MAX_IGNORED_FRACTION = 0.5
 
 
@@ -22,7 +22,7 @@ _MAX_IGNORED_FRACTION = 0.5
 class Overlaps:
     """For each of some boxes, the object that it overlaps most."""
 
-    objects: Ints  # An index, or NO_OBJECT if the box overlaps none by `_MIN_IOU`.
+    objects: Ints  # An index, or NO_OBJECT if the box overlaps none by `MIN_IOU`.
     ious: Array
     is_known: Mask  # False for a box that may show an object that is ignored or not labelled.
 
@@ -36,17 +36,17 @@ class Overlaps:
                 table = ious(own, objects.boxes[objects_in[image]])
                 nearest[members], best[members] = objects_in[image][table.argmax(1)], table.max(1)
             if not example.exhaustive:
-                is_known[members] = best[members] >= _MIN_IOU / 2
+                is_known[members] = best[members] >= MIN_IOU / 2
             if example.ignored.any():
                 regions = example.boxes[example.ignored]
                 is_inside = intersections(own, regions).max(1) >= _MAX_IGNORED_FRACTION * sizes(own).prod(1)
-                is_clear = ~is_inside & (ious(own, regions).max(1) < _MIN_IOU)
+                is_clear = ~is_inside & (ious(own, regions).max(1) < MIN_IOU)
                 is_known[members] &= is_clear | (best[members] > 0.5)
-        return cls(np.where(best >= _MIN_IOU, nearest, NO_OBJECT), best, is_known)
+        return cls(np.where(best >= MIN_IOU, nearest, NO_OBJECT), best, is_known)
 
     @property
     def target_scores(self) -> Array:
-        return np.interp(self.ious, _SCORED_IOUS, (0, 1))
+        return np.interp(self.ious, SCORED_IOUS, (0, 1))
 
 
 def jittered(boxes: Array, strengths: Array, rng: np.random.Generator) -> Array:

@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 
 import torch
 
-from facesieve.nn.inputs import TONE_LINES
+from facesieve.nn.inputs import MIDDLE, NOISE_VARIANCE, SPREAD, TONE_LINES, TOP
 from facesieve.training.networks.device import DEVICE, FAST_FLOAT, ON_GPU, Tensor, chance, fused, normal, uniform
 from facesieve.training.networks.views import Views, pixel_places
 
@@ -76,6 +76,14 @@ def augment(rgb: Tensor, outside: Tensor, subjects: Subjects, shares: Augmentati
     noise = sometimes(0.25, draw(0, 0.03), 0.0) * darkness.sqrt()
     grain = noise * normal(1, n, 1, *rgb.shape[2:])
     return _expose(rgb, mixing, gamma, gain * darkness, haze * darkness, grain, shares.sorts_red_and_blue)
+
+
+@fused
+def standardised(crops: Tensor) -> Tensor:
+    """Normalise each crop as `nn.inputs.normalise` does, then subtract `MIDDLE` and divide by `SPREAD`."""
+    variance, mean = torch.var_mean(crops.float(), (1, 2, 3), correction=0, keepdim=True)
+    scores = (crops - mean) / (variance + NOISE_VARIANCE).sqrt()
+    return scores.clamp(-MIDDLE / SPREAD, (TOP - MIDDLE) / SPREAD).to(FAST_FLOAT)
 
 
 def _for_some(share: float, change: Callable[..., Tensor], rgb: Tensor, *settings: Tensor) -> Tensor:

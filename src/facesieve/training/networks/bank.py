@@ -66,6 +66,7 @@ class PhotoBank:
         fields = [[getattr(p, name)[k] for p, k in zip(photos, kept, strict=True)] for name in Objects._fields]
         self.objects = Objects(*(_tensor(np.concatenate(field)) for field in fields))
         self.object_counts = _tensor(np.array([len(indices) for indices in kept]))
+        self._slots = max(*map(len, kept), 1)
         self.object_starts = self.object_counts.cumsum(0) - self.object_counts
         self.photo_of_object = torch.repeat_interleave(self.object_counts)
         self.exhaustive = _tensor(np.array([photo.exhaustive for photo in photos]))
@@ -73,7 +74,7 @@ class PhotoBank:
 
     def objects_of(self, photos: Tensor) -> tuple[Tensor, Tensor]:
         """For each photo, a row of indices into `objects`, and which entries of that row are its own."""
-        slots = torch.arange(_MOST_OBJECTS, device=DEVICE)
+        slots = torch.arange(self._slots, device=DEVICE)
         indices = (self.object_starts[photos, None] + slots).clamp(max=len(self.objects.boxes) - 1)
         return indices, slots < self.object_counts[photos, None]
 

@@ -53,6 +53,7 @@ class DenseTask:
     heights: tuple[float, float]  # In the view. An object outside this range need not be found.
     views: Callable[[PhotoBank, int], DrawViews]  # Given a bank and `side`.
     augmentation: Augmentation
+    classes: int = 1  # With more, the network also learns to name objects. Detection does not read those outputs.
     batch_size: int = 256 if ON_GPU else 16
 
     @staticmethod
@@ -79,14 +80,14 @@ class DenseTask:
             # A large object has many cells, and must not drown out the small ones.
             cell_counts = torch.zeros_like(rolls).scatter_add_(1, owners, positive.float())
             weights = positive * (4 / pick(cell_counts, owners).clamp(min=1)).sqrt()
-            labels = scenes.boxes, scenes.views.rolls_in_view(rolls), roll_weights
+            labels = scenes.boxes, scenes.views.rolls_in_view(rolls), roll_weights, bank.objects.classes[scenes.objects]
             return scenes.inputs, (*(pick(label, owners) for label in labels), weights, negative)
 
         return next_batch
 
     def losses(self, outputs: list[Tensor], targets: tuple[Tensor, ...]) -> Tensor:
-        """Quality focal loss (Li et al. 2020) for the score, and errors of the box and the roll."""
-        true_boxes, true_rolls, roll_weights, weights, negative = targets
+        """Quality focal loss (Li et al. 2020) for the score, and errors of the box, the roll and the class."""
+        true_boxes, true_rolls, roll_weights, classes, weights, negative = targets
         scores, boxes, directions = decode(outputs)
         overlaps = iou(boxes, true_boxes)
         quality = (0.5 + 0.5 * overlaps.detach()) * (weights > 0)
@@ -94,11 +95,16 @@ class DenseTask:
         focal = wrong * (scores.sigmoid() - quality).square()
         shifts = ((boxes[..., :2] - true_boxes[..., :2]).abs() / true_boxes[..., 2:].clamp(min=4)).clamp(max=2).sum(-1)
         roll_errors = (directions - torch.stack([true_rolls.cos(), true_rolls.sin()], -1)).abs().sum(-1)
-        parts = (
+        parts = [
             1.5 * focal * (weights + negative),
             weights * (1 - overlaps + shifts / 4),
             weights * roll_weights * roll_errors / 4,
-        )
+        ]
+        if self.classes > 1:
+            logits = torch.cat([grid.flatten(2) for grid in outputs], 2)[:, SINE + 1 :][:, : self.classes]
+            parts.append(
+                weights * functional.cross_entropy(logits, classes, reduction="none", label_smoothing=0.02) / 2
+            )
         return torch.stack([part.sum() for part in parts]) / weights.sum().clamp(min=1)
 
     def _render_scenes(self, bank: PhotoBank, views: Views, subjects: Subjects) -> Scenes:
@@ -113,7 +119,7 @@ class DenseTask:
         in_range = (heights >= self.heights[0]) & (heights < self.heights[1])
         ignored = seen & bank.objects.ignored[indices]
         fields = indices, boxes * seen[..., None], seen & centred & in_range & ~ignored, ignored
-        largest = (seen * heights).topk(_OBJECTS_PER_VIEW, 1).indices
+        largest = (seen * heights).topk(min(_OBJECTS_PER_VIEW, seen.shape[1]), 1).indices
         return Scenes(views, inputs, *(pick(values, largest) for values in fields))
 
 

@@ -1,5 +1,6 @@
 """Hard-example mining: collecting the dense network's true and false positives, to train a verifier on."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import torch
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import iou, pick
 from facesieve.training.networks.dense_task import DenseTask, decode
-from facesieve.training.networks.device import Tensor, half_precision, replayable, uniform
+from facesieve.training.networks.device import DEVICE, Tensor, WeightedSampler, half_precision, replayable, uniform
 from facesieve.training.networks.module import Module
 
 BACKGROUND = -1
@@ -76,3 +77,28 @@ def mine(dense: Module, task: DenseTask, bank: PhotoBank, view_count: int, rules
         batches.append([field.clone() for field in latest])
     found, *fields = (torch.cat(pieces) for pieces in zip(*batches, strict=True))
     return Mined(*(field[found] for field in fields))
+
+
+def candidate_sampler(
+    bank: PhotoBank, mined: Mined, object_weights: Tensor, wrong_share: float, right_share: float
+) -> Callable[[int], Mined]:
+    """A function that draws so many candidates: mined false and true positives, and for the rest, labelled objects."""
+    is_wrong, confidence = mined.objects == BACKGROUND, mined.scores.sigmoid()
+    # The more wrong the dense network was about a candidate, the more often it is sampled. The weight of a false
+    # positive is capped, because the most confident ones are often real objects that were not labelled.
+    wrong, right = is_wrong * confidence.clamp(max=0.4), ~is_wrong * (1.1 - confidence)
+    every_object = torch.arange(len(object_weights), device=DEVICE)
+    labelled = bank.photo_of_object, bank.objects.boxes, bank.objects.rolls.nan_to_num(), object_weights, every_object
+    pool = Mined(*(torch.cat(pair) for pair in zip(mined, labelled, strict=True)))
+    mined_weights = wrong_share * _normalised(wrong) + right_share * _normalised(right)
+    sampler = WeightedSampler(torch.cat([mined_weights, (1 - wrong_share - right_share) * _normalised(object_weights)]))
+
+    def draw(count: int) -> Mined:
+        chosen = sampler.draw(count)
+        return Mined(*(field[chosen] for field in pool))
+
+    return draw
+
+
+def _normalised(weights: Tensor) -> Tensor:
+    return weights / weights.sum().clamp(min=1e-9)

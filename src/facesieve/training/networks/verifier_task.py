@@ -7,22 +7,18 @@ import torch
 from torch.nn import functional
 
 from facesieve.classifiers.outputs import CENTRE_X, KEYPOINTS, SCORE
-from facesieve.nn.inputs import MIDDLE, NOISE_VARIANCE, SPREAD, TOP
-from facesieve.training.networks.augmentation import Augmentation, Subjects, augment
+from facesieve.training.networks.augmentation import Augmentation, Subjects, augment, standardised
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import roll_targets
 from facesieve.training.networks.device import (
     DEVICE,
-    FAST_FLOAT,
     ON_GPU,
     Tensor,
-    WeightedSampler,
     chance,
-    fused,
     normal,
     uniform,
 )
-from facesieve.training.networks.mining import BACKGROUND, Mined
+from facesieve.training.networks.mining import BACKGROUND, Mined, candidate_sampler
 from facesieve.training.networks.views import Views, borders_near, random_steps, render
 
 # The shares of a batch that are mined. The rest are boxes near the labelled objects.
@@ -40,49 +36,27 @@ class VerifierTask:
     side: int  # Of a crop, in pixels.
     box_height: float  # Of the candidate in its crop.
     jitter: float  # Standard deviation of the noise on a box's centre, in box heights. It scales size and roll noise.
-    keypoints: int
-    mirror: tuple[int, ...] | None  # For each keypoint, the one that it becomes in a mirror image; None for no mirror.
+    mirror: tuple[int, ...]  # For each keypoint, the one that it becomes in a mirror image.
     object_shares: Mapping[str, float]  # Each data set's share of the boxes sampled near labelled objects.
     least_height: float  # Of those objects, in photo pixels.
     candidates: Callable[[PhotoBank], Mined]
     augmentation: Augmentation
-    corrects_roll: bool  # This and the next two are as in `Verifier`.
-    classes: int = 1
-    crops_squares: bool = False
     batch_size: int = 4096 if ON_GPU else 256
 
     def batches(self, bank: PhotoBank) -> Callable[[], tuple[Tensor, tuple[Tensor, ...]]]:
-        mined = self.candidates(bank)
-        is_wrong, confidence = mined.objects == BACKGROUND, mined.scores.sigmoid()
-        # The more wrong the dense network was about a candidate, the more often it is sampled. The weight of a false
-        # positive is capped, because the most confident ones are often real objects that were not labelled.
-        wrong, right = is_wrong * confidence.clamp(max=0.4), ~is_wrong * (1.1 - confidence)
         labelled = bank.object_weights(self.object_shares, self.least_height)
-        every_object = torch.arange(len(labelled), device=DEVICE)
-        near = bank.photo_of_object, bank.objects.boxes, bank.objects.rolls.nan_to_num(), labelled, every_object
-        pool = Mined(*(torch.cat(pair) for pair in zip(mined, near, strict=True)))
-        mined_weights = _WRONG_SHARE * _normalised(wrong) + _RIGHT_SHARE * _normalised(right)
-        sampler = WeightedSampler(torch.cat([mined_weights, (1 - _WRONG_SHARE - _RIGHT_SHARE) * _normalised(labelled)]))
-        mirror = torch.tensor(self.mirror or range(self.keypoints), dtype=torch.long, device=DEVICE)
-
-        def next_batch() -> tuple[Tensor, tuple[Tensor, ...]]:
-            chosen = sampler.draw(self.batch_size)
-            return self._crops(bank, Mined(*(field[chosen] for field in pool)), mirror)
-
-        return next_batch
+        draw = candidate_sampler(bank, self.candidates(bank), labelled, _WRONG_SHARE, _RIGHT_SHARE)
+        mirror = torch.tensor(self.mirror, dtype=torch.long, device=DEVICE)
+        return lambda: self._crops(bank, draw(self.batch_size), mirror)
 
     def losses(self, outputs: list[Tensor], targets: tuple[Tensor, ...]) -> Tensor:
-        """Cross-entropy for the score and the class, and absolute errors of the box, the keypoints and the roll."""
-        values, weights, classes = targets
+        """Cross-entropy for the score, and absolute errors of the box, the keypoints and the roll."""
+        values, weights = targets
         predicted = outputs[0].flatten(1)[:, : values.shape[1]]
         wrong = functional.binary_cross_entropy_with_logits(predicted[:, SCORE], values[:, SCORE], reduction="none")
         wrong = wrong * weights[:, SCORE]
-        if self.classes > 1:
-            logits = outputs[0].flatten(1)[:, values.shape[1] :][:, : self.classes]
-            wrong_class = functional.cross_entropy(logits, classes, reduction="none", label_smoothing=0.02)
-            wrong = wrong + wrong_class * values[:, SCORE]
         errors = (functional.smooth_l1_loss(predicted, values, reduction="none", beta=0.01) * weights).mean(0)
-        _, box, keypoints, roll = errors.tensor_split([CENTRE_X, KEYPOINTS, KEYPOINTS + 2 * self.keypoints])
+        _, box, keypoints, roll = errors.tensor_split([CENTRE_X, KEYPOINTS, KEYPOINTS + 2 * len(self.mirror)])
         geometry = box.sum() / 4, keypoints.sum() / 3, roll.sum() / 8
         return torch.stack([wrong.mean(), *(_GEOMETRY_WEIGHT * error for error in geometry)])
 
@@ -95,19 +69,18 @@ class VerifierTask:
 
         # 1. A view around each candidate: a little off, at times far off, and at times cut by a border.
         error = self.jitter * torch.where(chance(0.15, n), 2.0, 1.0)
-        height = candidates.boxes[:, 2:].amax(1) if self.crops_squares else candidates.boxes[:, 3]
-        height = height * (normal(1.8, n) * error).exp()
+        height = candidates.boxes[:, 3] * (normal(1.8, n) * error).exp()
         centres = candidates.boxes[:, :2] + normal(1, n, 2) * (error * height)[:, None]
         rolls = candidates.rolls + normal(2.6, n) * error
-        rolls = torch.where(chance(0.03 * self.corrects_roll, n), uniform(-torch.pi, torch.pi, n), rolls)
+        rolls = torch.where(chance(0.03, n), uniform(-torch.pi, torch.pi, n), rolls)
         is_tight = torch.where(is_right, chance(0.03, n), chance(0.09, n))[:, None]  # Portraits are tight as they come.
         margins = torch.where(is_tight, uniform(0.33, 0.8, n, 4), uniform(0.12, 0.9, n, 4))
         borders = borders_near(subject, margins, is_tight | chance(0.04, n, 4), bank.sizes[candidates.photos])
         blur = (chance(0.14, n) & (height > 24)).float() + (chance(0.03, n) & (height > 40)).float()
-        steps = random_steps(height / self.box_height, stretch=0.1, mirror=self.mirror is not None)
+        steps = random_steps(height / self.box_height, stretch=0.1, mirror=True)
         views = Views(candidates.photos, centres, steps, rolls, borders, blur)
         box, roll = subjects = Subjects.in_views(views, subject, subject_roll)
-        inputs = _standardised(augment(*render(bank, views, self.side), subjects, self.augmentation))
+        inputs = standardised(augment(*render(bank, views, self.side), subjects, self.augmentation))
 
         # 2. The outputs that would be right, and how much each counts.
         keypoints = views.points_in_view(truth.keypoints) / self.box_height
@@ -124,20 +97,4 @@ class VerifierTask:
             (in_reach * truth.keypoint_weights[:, None]).expand_as(keypoints),
             in_reach * roll_weights[:, None],
         )
-        used = KEYPOINTS + 2 * self.keypoints + self.corrects_roll
-        return inputs, (values[:, :used], torch.cat(weights, 1)[:, :used], truth.classes)
-
-
-def _normalised(weights: Tensor) -> Tensor:
-    return weights / weights.sum().clamp(min=1e-9)
-
-
-@fused
-def _standardised(crops: Tensor) -> Tensor:
-    """Normalise each crop as `nn.inputs.normalise` does, then subtract `MIDDLE` and divide by `SPREAD`."""
-    variance, mean = torch.var_mean(crops.float(), (1, 2, 3), correction=0, keepdim=True)
-    return (
-        ((crops - mean) / (variance + NOISE_VARIANCE).sqrt())
-        .clamp(-MIDDLE / SPREAD, (TOP - MIDDLE) / SPREAD)
-        .to(FAST_FLOAT)
-    )
+        return inputs, (values, torch.cat(weights, 1))

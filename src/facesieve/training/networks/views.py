@@ -75,7 +75,8 @@ def borders_near(boxes: Tensor, margins: Tensor, cut: Tensor, photo_sizes: Tenso
 def render(bank: PhotoBank, views: Views, side: int) -> tuple[Tensor, Tensor]:
     """RGB from 0 to 1, (n, 3, side, side), and which pixels lie outside the borders, (n, 1, side, side)."""
     # Detection reads from a level with up to twice the detail needed, so both sharp and soft crops are shown.
-    levels = ((views.steps[:, 1] * uniform(0.8, 1.4, len(views.photos))).log2().clamp(min=0) + views.blur).long()
+    step = views.steps.prod(1).abs().sqrt()
+    levels = ((step * uniform(0.8, 1.4, len(views.photos))).log2().clamp(min=0) + views.blur).long()
     levels = levels.clamp(max=LEVELS - 1)
     starts, sizes = bank.level_starts[views.photos, levels], bank.level_sizes[views.photos, levels]
     above, below, across, down, outside = _taps(views, levels, starts, sizes, side)

@@ -13,15 +13,14 @@ from facesieve.arrays import Mask
 from facesieve.classifiers.cell_network import CellNetwork
 from facesieve.classifiers.sieve import Sieve
 from facesieve.detector import Detector
-from facesieve.geometry import intersections, ious, sizes
+from facesieve.geometry import sizes
 from facesieve.progress import Advance, steps
 from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Pyramid, Window
-from facesieve.scan.size_prior import SizePrior
 from facesieve.training.bootstrap import TrainingSet
 from facesieve.training.data.pieces import cut_into_pieces
 from facesieve.training.data.reading import classified_objects
-from facesieve.training.data.sampling import Samples, by_image
+from facesieve.training.data.sampling import Samples
 from facesieve.training.patches import Jitter
 from facesieve.training.recipes.custom import SIEVE_ROUNDS, Job, train_sieve
 from facesieve.training.recipes.planning import (
@@ -29,8 +28,9 @@ from facesieve.training.recipes.planning import (
     Symmetry,
     are_crops,
     fill_their_images,
+    merge_rule,
     reachable,
-    smallest_height,
+    size_prior_of,
     split_by_shape,
     symmetry_of,
     window_for,
@@ -45,7 +45,6 @@ _MAX_ASPECT_RANGE = 3.5  # Of one sieve. It is wide, because the network correct
 _MAX_SIEVE_PATCHES = 16_384
 _MAX_CANDIDATES = 50_000
 _MINED_PIXELS = 30_000_000  # Each round of a sieve's bootstrapping searches about this many pixels at most.
-_MAX_SIZE_PENALTY, _OBJECTS_FOR_HALF_TRUST = 1.8, 300
 _THRESHOLDS = -4.5, -4.5, -6.0  # Of each pass of the network.
 _BEFORE_PASSES = OverlapMerge(0.5), OverlapMerge(0.7), OverlapMerge(0.85)
 
@@ -62,7 +61,7 @@ class _Proposer:
 
 def default_recipe(task: Task) -> Generator[Detector, None, None]:
     rng = np.random.default_rng(task.seed)
-    padded, merge, size_prior = _needing_margins(task), _merge_rule(task.objects), _size_prior(task.objects)
+    padded, merge, size_prior = _needing_margins(task), merge_rule(task.objects), size_prior_of(task.objects)
     pieces = cut_into_pieces(task.examples, is_colour=task.is_colour, padded=padded, seed=task.seed)
     objects = classified_objects(pieces.examples, task.labels)
     # A rare class is drawn more often than its share, though less often than a common one.
@@ -154,22 +153,3 @@ def _assemble(task: Task, proposer: _Proposer, network: CellNetwork, merge: Over
         labels=task.labels,
         input="rgb" if task.is_colour else "gray",
     )
-
-
-def _size_prior(objects: Samples) -> SizePrior:
-    """That no labelled object is smaller says little if there are few of them, and more if there are many."""
-    trust = len(objects) / (len(objects) + _OBJECTS_FOR_HALF_TRUST)
-    return SizePrior(round(smallest_height(objects), 3), penalty=round(_MAX_SIZE_PENALTY * trust, 2))
-
-
-def _merge_rule(objects: Samples) -> OverlapMerge:
-    """Let boxes overlap a little more than nearly all the labelled ones do."""
-    overlaps = np.zeros((3, len(objects)))
-    for _, members in by_image(objects.images):
-        boxes, classes = objects.boxes[members], objects.classes[members]
-        is_other_class = classes[:, None] != classes
-        is_same_class = ~is_other_class & ~np.eye(len(members), dtype=bool)
-        iou, inside = ious(boxes, boxes), intersections(boxes, boxes) / sizes(boxes).prod(1, keepdims=True)
-        overlaps[:, members] = np.max([iou * is_same_class, inside * is_same_class, iou * is_other_class], axis=2)
-    limits = (np.quantile(overlaps, 0.97, axis=1) + 0.1).clip((0.35, 0.7, 0.5), (0.6, 0.95, 0.6)).round(2).tolist()
-    return OverlapMerge(max_iou=limits[0], max_inside=limits[1], blend_iou=0.6, max_iou_across_classes=limits[2])

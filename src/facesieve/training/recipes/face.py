@@ -1,4 +1,4 @@
-"""The recipe of the shipped `face` model: a dense network, and a verifier of its candidates."""
+"""The recipe of the shipped `face` model: a dense network, and two verifiers of its candidates."""
 
 import zlib
 from dataclasses import replace
@@ -23,7 +23,13 @@ from facesieve.training.networks.shards import read_shard
 from facesieve.training.recipes.face_photos import write_shards
 
 with needing_extra("network"):
-    from facesieve.training.recipes.face_networks import CROP_BOX_HEIGHT, CROP_SIDE, train_networks
+    from facesieve.training.recipes.face_networks import (
+        CLOSE_CROP_BOX_HEIGHT,
+        CLOSE_CROP_SIDE,
+        CROP_BOX_HEIGHT,
+        CROP_SIDE,
+        train_networks,
+    )
 
 
 def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_from: Path | None = None) -> Detector:
@@ -37,18 +43,18 @@ def build(data: Path, seed: int, checkpoints: Path, length: float = 1, start_fro
     return calibrate(assemble(*networks), validation)
 
 
-def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...]) -> Detector:
+def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...], close_verifier: tuple[Layer, ...]) -> Detector:
     """The settings are from val/. Each triple is for the efforts fast, balanced and thorough."""
     first_look = replace(
-        _verifier(verifier, weight=0.58),
+        _verifier(verifier, CROP_SIDE, CROP_BOX_HEIGHT, weight=0.58),
         merge_first=OverlapMerge(0.5, blend_iou=0.5),
         previous_score_weight=2.0,
     )
     second_look = replace(
-        _verifier(verifier, weight=0.48),
+        _verifier(close_verifier, CLOSE_CROP_SIDE, CLOSE_CROP_BOX_HEIGHT, weight=0.55),
         merge_first=OverlapMerge(0.5, blend_iou=0.5),
-        previous_score_weight=0.8,
-        score_ranges=((0.0, 0.0), (-1.0, 99.0), (-4.0, 99.0)),
+        previous_score_weight=0.77,
+        score_ranges=((1.0, 99.0), (-1.5, 99.0), (-4.0, 99.0)),
     )
     return Detector(
         window=Window(CROP_SIDE, CROP_SIDE, box_width=15, box_height=19, is_scanned=False),
@@ -56,13 +62,13 @@ def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...]) -> Detector:
             Dense(GridNetwork(dense), smallest_heights=(8.0, 12.0, 16.0), tight_crop_bonus=0.7),
             first_look,
             second_look,
-            Neighbours(bonus=1.55, even_score=0.8, channels=COLOUR_CHANNELS),
+            Neighbours(bonus=1.7, even_score=0.8, channels=COLOUR_CHANNELS),
         ),
         merge=OverlapMerge(0.45, max_inside=0.85, blend_iou=0.5),
-        stage_thresholds=np.array([[dense_score, -12, -12, -12] for dense_score in (-1.25, -1.35, -1.9)], np.float32),
+        stage_thresholds=np.array([[dense_score, -12, -12, -12] for dense_score in (-1.25, -1.5, -1.9)], np.float32),
         labels=("face",),
         landmark_names=LANDMARKS,
-        description="Faces in colour or gray, at any angle, with five landmarks: a dense network and a verifier",
+        description="Faces in colour or gray, at any angle, with five landmarks: a dense network and two verifiers",
         input="rgb",
         covered_roll=22.5,
         unusual_roll_penalty=1,
@@ -70,9 +76,9 @@ def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...]) -> Detector:
     )
 
 
-def _verifier(layers: tuple[Layer, ...], weight: float) -> Verifier:
+def _verifier(layers: tuple[Layer, ...], side: int, box_height: float, weight: float) -> Verifier:
     """A verifier whose own score is `weight` times its network's."""
     scales = layers[-1].scales.copy()
     scales[SCORE] *= weight
-    network = Network(CROP_SIDE, CROP_SIDE, (*layers[:-1], replace(layers[-1], scales=scales)))
-    return Verifier(network, CROP_BOX_HEIGHT, keypoints=len(LANDMARKS), corrects_roll=True)
+    network = Network(side, side, (*layers[:-1], replace(layers[-1], scales=scales)))
+    return Verifier(network, box_height, keypoints=len(LANDMARKS), corrects_roll=True)

@@ -1,7 +1,8 @@
-"""The two networks of `face`: their designs, and their training in floats."""
+"""The three networks of `face`: their designs, and their training in floats."""
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -54,6 +55,14 @@ VERIFIER = (
     Conv("whole", 128, side=3, padding=0),
     pointwise("outputs", 16, is_output=True),
 )
+# A larger verifier, with a closer crop. It sees only the likely faces, and its errors differ from the first one's.
+CLOSE_CROP_SIDE, CLOSE_CROP_BOX_HEIGHT = 56, 32
+CLOSE_VERIFIER = (
+    *VERIFIER[:-3],
+    *_level("down16", 96, residual_layers=1),
+    Conv("whole", 128, side=4, padding=0),
+    pointwise("outputs", 16, is_output=True),
+)
 
 _AUGMENTATION = Augmentation(
     occluded=0.12,
@@ -83,9 +92,9 @@ class Lesson(NamedTuple):
 
 
 def lessons(seed: int) -> list[Lesson]:
-    """The dense network and the verifier with random weights, in the order in which they must learn."""
+    """The dense network and the two verifiers with random weights, in the order in which they must learn."""
     torch.manual_seed(seed)
-    dense, verifier = Module(DENSE, COLOUR_CHANNELS), Module(VERIFIER, COLOUR_CHANNELS)
+    dense, verifier, close_verifier = (Module(design, COLOUR_CHANNELS) for design in (DENSE, VERIFIER, CLOSE_VERIFIER))
     DenseTask.prepare(dense)
 
     def candidates(bank: PhotoBank) -> Mined:
@@ -95,24 +104,30 @@ def lessons(seed: int) -> list[Lesson]:
         side=CROP_SIDE,
         box_height=CROP_BOX_HEIGHT,
         jitter=0.055,
-        keypoints=len(MIRROR),
         mirror=MIRROR,
         object_shares=_VERIFIER_SHARES,
         least_height=_MINING.least_height,
         candidates=candidates,
         augmentation=_AUGMENTATION,
-        corrects_roll=True,
+    )
+    close_task = replace(
+        verifier_task,
+        side=CLOSE_CROP_SIDE,
+        box_height=CLOSE_CROP_BOX_HEIGHT,
+        jitter=0.04,
+        augmentation=replace(_AUGMENTATION, shaded=0.22),
     )
     return [
         Lesson("dense", dense, _DENSE_TASK, samples=1_221_000, range_samples=512),
         Lesson("verifier", verifier, verifier_task, samples=17_900_000, range_samples=4096),
+        Lesson("close-verifier", close_verifier, close_task, samples=7_200_000, range_samples=4096),
     ]
 
 
 def train_networks(
     photos: Sequence[Photo], folder: Path, seed: int, length: float = 1, start_from: Path | None = None
 ) -> list[tuple[Layer, ...]]:
-    """Train the networks whose weights `folder` lacks, and return the int8 layers of both.
+    """Train the networks whose weights `folder` lacks, and return the int8 layers of each.
 
     Args:
         length: How many times as long to train as the shipped model did.

@@ -2,10 +2,11 @@
 
 import io
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
+from PIL import Image
 
 from facesieve.datasets.example import Example
 from facesieve.geometry import centres, sizes
@@ -14,30 +15,29 @@ from facesieve.training.data.sampling import Samples
 from facesieve.training.networks.augmentation import Subjects
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.dense_task import DrawViews
-from facesieve.training.networks.device import WeightedSampler, chance, normal, uniform
+from facesieve.training.networks.device import Tensor, WeightedSampler, chance, normal, uniform
 from facesieve.training.networks.shards import Photo
 from facesieve.training.networks.views import Views, random_steps
 
 _SOURCE = "own"
-EVERY_PHOTO = {_SOURCE: 1.0}
-"""The shares of the sources. There is only one."""
-
-_STORED_SIDE, _STORED_OBJECT_HEIGHT = 800, 64  # A photo is shrunk only while both stay at least this large.
+_EVERY_PHOTO = {_SOURCE: 1.0}  # The shares of the sources. There is only one.
 _OBJECT_SHARE = 0.8  # The other views are at random places and scales.
 
 
-def as_photo(example: Example, objects: Samples) -> Photo:
-    """The example's `objects`, and then its ignored regions."""
+def as_photo(example: Example, objects: Samples, side: float = 800, object_height: float = 64) -> Photo:
+    """The example's `objects`, and then its ignored regions.
+
+    The image is shrunk while its longer side stays at least `side`, and its objects at least `object_height`.
+    """
     picture = read_picture(example.image, "RGB")
     least_height = sizes(objects.boxes)[:, 1].min(initial=math.inf)
-    scale = min(max(_STORED_SIDE / max(picture.size), _STORED_OBJECT_HEIGHT / least_height), 1)
+    scale = min(max(side / max(picture.size), object_height / least_height), 1)
     picture = picture.resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)), reducing_gap=2)
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
 
     regions = example.boxes[example.ignored]
     both = Samples.join([objects, Samples.upright(np.zeros(len(regions)), regions, np.zeros(len(regions)))])
     return Photo(
-        jpeg=jpeg.getvalue(),
+        jpeg=_encoded(picture),
         source=_SOURCE,
         boxes=(scale * np.hstack([centres(both.boxes), sizes(both.boxes)])).astype(np.float32),
         ignored=np.arange(len(both)) >= len(objects),
@@ -49,6 +49,26 @@ def as_photo(example: Example, objects: Samples) -> Photo:
     )
 
 
+def quarter_turns(photo: Photo) -> list[Photo]:
+    """The photo, and three copies that are each turned a quarter further. It must have no keypoints."""
+    photos, picture = [photo], Image.open(io.BytesIO(photo.jpeg))
+    for _ in range(3):
+        x, y, width, height = photos[-1].boxes.T
+        boxes = np.column_stack([y, picture.width - x, height, width])
+        picture = picture.rotate(90, expand=True)
+        photos.append(replace(photo, jpeg=_encoded(picture), boxes=boxes))
+    return photos
+
+
+def _encoded(picture: Image.Image) -> bytes:
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
+    return jpeg.getvalue()
+
+
+def object_weights(bank: PhotoBank) -> Tensor:
+    return bank.object_weights(_EVERY_PHOTO, least_height=0)
+
+
 @dataclass(frozen=True, kw_only=True)
 class ObjectViews:
     """Draws views for a `DenseTask`."""
@@ -57,8 +77,8 @@ class ObjectViews:
     mirror: bool
 
     def __call__(self, bank: PhotoBank, side: int) -> DrawViews:
-        objects = WeightedSampler(bank.object_weights(EVERY_PHOTO, least_height=0))
-        backgrounds = WeightedSampler(bank.photo_weights(EVERY_PHOTO))
+        objects = WeightedSampler(object_weights(bank))
+        backgrounds = WeightedSampler(bank.photo_weights(_EVERY_PHOTO))
 
         def draw(n: int) -> tuple[Views, Subjects]:
             # 1. A subject for each view: an object, or a random box.

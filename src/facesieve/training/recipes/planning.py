@@ -11,10 +11,12 @@ from facesieve.datasets.example import Example
 from facesieve.features.channels import CELL
 from facesieve.features.crops import footprints_of
 from facesieve.features.hog import OrientedGradients
-from facesieve.geometry import centres, sizes
+from facesieve.geometry import centres, intersections, ious, sizes
 from facesieve.options import SMALLEST_SIZE
+from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Window
-from facesieve.training.data.sampling import Pyramids, Samples
+from facesieve.scan.size_prior import SizePrior
+from facesieve.training.data.sampling import Pyramids, Samples, by_image
 from facesieve.training.patches import Jitter, PatchFormat, cut_footprints
 
 _BOX_SIDE = 17  # The side of a square object's box in the window, in pixels.
@@ -28,6 +30,7 @@ _USUAL_MIN_SIZE = 20  # In pixels; in a large image, the next fraction of its sh
 _USUAL_MIN_FRACTION = 1 / 30
 _MIN_SIZE_WITHOUT_NEED = 16  # Searching for less means enlarging the image, which is slow.
 _MAX_ENLARGEMENT = 2.5
+_MAX_SIZE_PENALTY, _OBJECTS_FOR_HALF_TRUST = 1.8, 300
 
 
 @dataclass(frozen=True)
@@ -70,6 +73,25 @@ def smallest_height(objects: Samples) -> float:
     """That of the smallest objects of any class, leaving out a few that may be slips of the labeller."""
     heights = sizes(objects.boxes)[:, 1]
     return float(min(np.quantile(heights[objects.classes == index], 0.02) for index in np.unique(objects.classes)))
+
+
+def size_prior_of(objects: Samples) -> SizePrior:
+    """That no labelled object is smaller says little if there are few of them, and more if there are many."""
+    trust = len(objects) / (len(objects) + _OBJECTS_FOR_HALF_TRUST)
+    return SizePrior(round(smallest_height(objects), 3), penalty=round(_MAX_SIZE_PENALTY * trust, 2))
+
+
+def merge_rule(objects: Samples) -> OverlapMerge:
+    """Let boxes overlap a little more than nearly all the labelled ones do."""
+    overlaps = np.zeros((3, len(objects)))
+    for _, members in by_image(objects.images):
+        boxes, classes = objects.boxes[members], objects.classes[members]
+        is_other_class = classes[:, None] != classes
+        is_same_class = ~is_other_class & ~np.eye(len(members), dtype=bool)
+        iou, inside = ious(boxes, boxes), intersections(boxes, boxes) / sizes(boxes).prod(1, keepdims=True)
+        overlaps[:, members] = np.max([iou * is_same_class, inside * is_same_class, iou * is_other_class], axis=2)
+    limits = (np.quantile(overlaps, 0.97, axis=1) + 0.1).clip((0.35, 0.7, 0.5), (0.6, 0.95, 0.6)).round(2).tolist()
+    return OverlapMerge(max_iou=limits[0], max_inside=limits[1], blend_iou=0.6, max_iou_across_classes=limits[2])
 
 
 def split_by_shape(objects: Samples, max_range: float = _MAX_ASPECT_RANGE) -> list[Mask]:
