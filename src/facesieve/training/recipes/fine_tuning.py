@@ -35,7 +35,7 @@ with needing_extra("network"):
 # Sides of a square object, in pixels of the dense network's input. A wide object is less tall.
 _SMALLEST_SIDES = 16, 20, 25  # What `min_size` becomes, for each effort.
 _SEARCHED_SIDES = 24, 130  # At each scale but the first.
-_LARGEST_SIDE, _SCALE_STEP = 90, 2.5
+_LARGEST_SIDE, _SCALE_STEP = 90, 1.8
 
 _VIEWS_PER_OBJECT, _LEAST_VIEWS, _MOST_VIEWS = 300, 8_000, 48_000
 _CROPS_PER_VIEW = 4
@@ -86,7 +86,6 @@ def _photos(task: Task, may_turn: bool) -> list[list[Photo]]:
 
 
 def _assemble(task: Task, objects: Objects, tuned: Trunks) -> Detector:
-    """The verifier runs twice, the second time on the boxes that it corrected."""
     unit = objects.height_per_side
     dense = Dense(
         GridNetwork(tuple(map(_boxes_only, tuned.dense)), sorts_red_and_blue=False),
@@ -96,21 +95,21 @@ def _assemble(task: Task, objects: Objects, tuned: Trunks) -> Detector:
         height_range=(unit * _SEARCHED_SIDES[0], unit * _SEARCHED_SIDES[1]),
         margin=16,
     )
-    first_pass = Verifier(
+    verifier = Verifier(
         Network(CROP_SIDE, CROP_SIDE, tuned.verifier, sorts_red_and_blue=False),
         box_height=CROP_BOX_SIDE,
         keypoints=objects.keypoints,
-        merge_first=OverlapMerge(0.6, blend_iou=0.6),
+        merge_first=OverlapMerge(0.75, blend_iou=0.75),
         previous_score_weight=2,
         classes=objects.classes,
         stretches=True,
     )
     return Detector(
         window=Window(CROP_SIDE, CROP_SIDE, box_width=24, box_height=32 * unit, is_scanned=False),
-        stages=(dense, first_pass, replace(first_pass, previous_score_weight=1)),
+        stages=(dense, verifier),
         merge=merge_rule(task.objects),
-        stage_thresholds=np.array([[dense_score, -20, -30] for dense_score in (-1.5, -2, -2.5)], np.float32),
-        confidence_slope=0.4,
+        stage_thresholds=np.array([[dense_score, -20] for dense_score in (-1.5, -2, -2.5)], np.float32),
+        confidence_slope=0.5,
         min_size=task.min_size,
         labels=task.labels,
         input="rgb",
