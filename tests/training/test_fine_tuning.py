@@ -1,25 +1,20 @@
 """The `network` recipe, on a short schedule."""
 
-import io
 from dataclasses import replace
 
 import numpy as np
 import pytest
-from PIL import Image
 
 pytest.importorskip("torch", reason="it needs the network extra")
 
 import torch
 
 import facesieve
-from facesieve.datasets.example import BoxInfo, Example
+from facesieve.datasets.example import BoxInfo
 from facesieve.evaluation import evaluate
-from facesieve.geometry import from_centres
 from facesieve.model.file import read_part
 from facesieve.training import recipes
-from facesieve.training.data.sampling import objects_of
 from facesieve.training.recipes import fine_tuning, object_networks, voc_trunks
-from facesieve.training.recipes.object_views import as_photo, quarter_turns
 from facesieve.training.recipes.trunks import SHIPPED_TRUNKS
 from tests.builders import smileys
 
@@ -43,17 +38,6 @@ def test_it_learns_classes_and_keypoints(rng, tmp_path, monkeypatch):
     assert detector.labels == ("blue", "red")
     assert summary.ap50 > 0.85
     assert summary.median_landmark_error < 0.1
-
-
-def test_boxes_turn_with_their_photo():
-    image = np.zeros((60, 100, 3), np.uint8)
-    image[8:24, 16:56] = 255
-    example = Example.of(image, np.array([[16, 8, 56, 24]]))
-    turned = quarter_turns(as_photo(example, objects_of([example])))
-    assert len({photo.boxes.tobytes() for photo in turned}) == 4
-    for photo in turned:
-        bright = Image.open(io.BytesIO(photo.jpeg)).convert("L").point(lambda value: 255 * (value > 128))
-        np.testing.assert_allclose(from_centres(photo.boxes[:, :2], photo.boxes[:, 2:]), [bright.getbbox()])
 
 
 def test_the_trunks_recipe_gives_the_shipped_design(rng, tmp_path, monkeypatch):

@@ -30,59 +30,55 @@ with needing_extra("network"):
     from facesieve.training.networks.loop import Schedule
     from facesieve.training.networks.shards import Photo
     from facesieve.training.recipes.object_networks import CROP_BOX_SIDE, CROP_SIDE, ObjectNetworks, Objects
-    from facesieve.training.recipes.object_views import as_photo, quarter_turns
+    from facesieve.training.recipes.object_views import as_photo
 
 # Sides of a square object, in pixels of the dense network's input. A wide object is less tall.
 _SMALLEST_SIDES = 16, 20, 25  # What `min_size` becomes, for each effort.
 _SEARCHED_SIDES = 24, 130  # At each scale but the first.
 _LARGEST_SIDE, _SCALE_STEP = 90, 1.8
 
-_VIEWS_PER_OBJECT, _LEAST_VIEWS, _MOST_VIEWS = 300, 8_000, 48_000
+_VIEWS_PER_OBJECT, _LEAST_VIEWS, _MOST_VIEWS = 300, 8_000, 64_000
 _CROPS_PER_VIEW = 4
 _SECOND_LEG = 0.2  # With the held-out images, training goes on for this fraction of its length, at half the rate.
 _PEAK_RATE = 0.003
-_DENSE_ROUNDS, _VERIFIER_ROUNDS = 10, 10  # In proportion to their time, so that the progress bar is steady.
+_DENSE_ROUNDS, _VERIFIER_ROUNDS = 15, 10  # In proportion to their time, so that the progress bar is steady.
 
 
 def fine_tune(task: Task) -> Generator[Detector, None, None]:
     rng = np.random.default_rng(task.seed)
     symmetry = symmetry_of(task.examples, task.objects, len(task.labels), task.mirror, rng)
     widths, heights = sizes(task.objects.boxes).T
-    # A view holds objects of any class, so it is changed only if every class may be.
-    may_turn = bool(symmetry.may_turn.all())
     objects = Objects(
         classes=len(task.labels),
         keypoints=task.objects.keypoints.shape[1],
-        height_per_side=1 if may_turn else float(np.median(heights / widths).clip(1 / 6, 1.5) ** 0.5),
+        height_per_side=float(np.median(heights / widths).clip(1 / 6, 1.5) ** 0.5),
+        # A view holds objects of any class, so it is mirrored only if every class may be.
         mirror=symmetry.mirrored_order if symmetry.may_mirror.all() else None,
     )
-    networks, photos = ObjectNetworks(read_part(SHIPPED_TRUNKS), objects, task.seed), _photos(task, may_turn)
+    networks, photos = ObjectNetworks(read_part(SHIPPED_TRUNKS), objects, task.seed), _photos(task)
     views = np.clip(_VIEWS_PER_OBJECT * len(task.objects), _LEAST_VIEWS, _MOST_VIEWS)
 
-    def train(examples: Sequence[int], length: float, peak_rate: float, advance: Advance) -> Detector:
+    def train(seen: Sequence[Photo], length: float, peak_rate: float, advance: Advance) -> Detector:
         dense, verifier = (
             Schedule(samples=int(length * samples), rounds=round(length * rounds), peak_rate=peak_rate, seed=task.seed)
             for samples, rounds in ((views, _DENSE_ROUNDS), (_CROPS_PER_VIEW * views, _VERIFIER_ROUNDS))
         )
         with torch.compiler.set_stance("force_eager"):  # Compiling needs a C++ compiler, which few users have.
-            tuned = networks.train([photo for index in examples for photo in photos[index]], dense, verifier, advance)
+            tuned = networks.train(seen, dense, verifier, advance)
         return _assemble(task, objects, tuned)
 
     length = 1 + _SECOND_LEG * bool(task.held_out.any())
     with steps("training", round(length * (_DENSE_ROUNDS + _VERIFIER_ROUNDS))) as advance:
-        yield train(np.flatnonzero(~task.held_out).tolist(), 1, _PEAK_RATE, advance)
-        yield train(range(len(photos)), _SECOND_LEG, _PEAK_RATE / 2, advance)
+        yield train([photos[index] for index in np.flatnonzero(~task.held_out)], 1, _PEAK_RATE, advance)
+        yield train(photos, _SECOND_LEG, _PEAK_RATE / 2, advance)
 
 
-def _photos(task: Task, may_turn: bool) -> list[list[Photo]]:
-    """For each example, the photos to learn from."""
-
-    def photos_of(index: int) -> list[Photo]:
-        photo = as_photo(task.examples[index], task.objects[task.objects.images == index])
-        return quarter_turns(photo) if may_turn else [photo]
+def _photos(task: Task) -> list[Photo]:
+    def photo(index: int) -> Photo:
+        return as_photo(task.examples[index], task.objects[task.objects.images == index])
 
     with ThreadPoolExecutor(available_cores()) as pool:
-        return list(pool.map(photos_of, range(len(task.examples))))
+        return list(pool.map(photo, range(len(task.examples))))
 
 
 def _assemble(task: Task, objects: Objects, tuned: Trunks) -> Detector:

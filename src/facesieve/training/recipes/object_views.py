@@ -2,11 +2,10 @@
 
 import io
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
-from PIL import Image
 
 from facesieve.datasets.example import Example
 from facesieve.geometry import centres, sizes
@@ -33,11 +32,12 @@ def as_photo(example: Example, objects: Samples, side: float = 800, object_heigh
     least_height = sizes(objects.boxes)[:, 1].min(initial=math.inf)
     scale = min(max(side / max(picture.size), object_height / least_height), 1)
     picture = picture.resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)), reducing_gap=2)
+    picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
 
     regions = example.boxes[example.ignored]
     both = Samples.join([objects, Samples.upright(np.zeros(len(regions)), regions, np.zeros(len(regions)))])
     return Photo(
-        jpeg=_encoded(picture),
+        jpeg=jpeg.getvalue(),
         source=_SOURCE,
         boxes=(scale * np.hstack([centres(both.boxes), sizes(both.boxes)])).astype(np.float32),
         ignored=np.arange(len(both)) >= len(objects),
@@ -47,22 +47,6 @@ def as_photo(example: Example, objects: Samples, side: float = 800, object_heigh
         classes=both.classes,
         exhaustive=example.exhaustive,
     )
-
-
-def quarter_turns(photo: Photo) -> list[Photo]:
-    """The photo, and three copies that are each turned a quarter further. It must have no keypoints."""
-    photos, picture = [photo], Image.open(io.BytesIO(photo.jpeg))
-    for _ in range(3):
-        x, y, width, height = photos[-1].boxes.T
-        boxes = np.column_stack([y, picture.width - x, height, width])
-        picture = picture.rotate(90, expand=True)
-        photos.append(replace(photo, jpeg=_encoded(picture), boxes=boxes))
-    return photos
-
-
-def _encoded(picture: Image.Image) -> bytes:
-    picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
-    return jpeg.getvalue()
 
 
 def object_weights(bank: PhotoBank) -> Tensor:
