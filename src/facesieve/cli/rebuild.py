@@ -8,7 +8,7 @@ from facesieve.files import MODEL, check_output
 
 
 def rebuild(
-    name: Annotated[str, typer.Argument(help="A shipped model's name, or trunks.")],
+    name: Annotated[str, typer.Argument(help="A shipped model's name.")],
     data: Annotated[Path, typer.Option(metavar="DIR", help="The folder that holds train/ and val/.")],
     output: Annotated[Path, typer.Option("--output", "-o", dir_okay=False, help="The model file to write.")],
     seed: Annotated[int, typer.Option(min=0)] = 0,
@@ -25,5 +25,5 @@ def rebuild(
     from facesieve.training import recipes
 
     check_output(output, MODEL, overwrite=overwrite)
-    model = recipes.rebuild(name, data, seed, checkpoints, length=length, start_from=start_from)
-    model.save(output, overwrite=overwrite)
+    detector = recipes.rebuild(name, data, seed, checkpoints, length=length, start_from=start_from)
+    detector.save(output, overwrite=overwrite)

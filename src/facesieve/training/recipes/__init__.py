@@ -5,20 +5,13 @@ from pathlib import Path
 
 from facesieve.detector import Detector
 from facesieve.errors import OptionError
-from facesieve.training.recipes.trunks import Trunks
 
-_SHIPPED = {
-    "face": "face",
-    "face-svm": "face_svm",
-    "face-components": "face_components",
-    "face-snow": "face_snow",
-    "trunks": "voc_trunks",
-}
+_SHIPPED = {"face": "face", "face-svm": "face_svm", "face-components": "face_components", "face-snow": "face_snow"}
 
 
 def rebuild(
     name: str, data: Path, seed: int, checkpoints: Path, *, length: float = 1, start_from: Path | None = None
-) -> Detector | Trunks:
+) -> Detector:
     """Train a shipped model again from the folder `data`; see docs/data.md."""
     if name not in _SHIPPED:
         raise OptionError(f"the model must be one of {', '.join(_SHIPPED)}, not {name!r}")

@@ -59,7 +59,7 @@ def assemble(dense: tuple[Layer, ...], verifier: tuple[Layer, ...], close_verifi
     return Detector(
         window=Window(CROP_SIDE, CROP_SIDE, box_width=15, box_height=19, is_scanned=False),
         stages=(
-            Dense(GridNetwork(dense), smallest_heights=(8.0, 12.0, 16.0), tight_crop_bonus=0.7),
+            Dense(GridNetwork(dense), smallest_heights=(8.0, 12.0, 16.0), tight_crop_bonus=1.5),
             first_look,
             second_look,
             Neighbours(bonus=1.7, even_score=0.8, channels=COLOUR_CHANNELS),

@@ -1,4 +1,4 @@
-"""The `network` recipe: a pretrained dense network and verifier, fine-tuned on a user's objects."""
+"""The `network` recipe: the dense network and a verifier of `face`, fine-tuned on a user's objects."""
 
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -14,14 +14,12 @@ from facesieve.errors import needing_extra
 from facesieve.geometry import sizes
 from facesieve.kernels.tile import BLOCK_CHANNELS
 from facesieve.kernels.workers import available_cores
-from facesieve.model.file import read_part
 from facesieve.nn.layers import Layer
 from facesieve.nn.network import GridNetwork, Network
 from facesieve.progress import Advance, steps
 from facesieve.scan.merging import OverlapMerge
 from facesieve.scan.pyramid import Window
 from facesieve.training.recipes.planning import merge_rule, size_prior_of, symmetry_of
-from facesieve.training.recipes.trunks import SHIPPED_TRUNKS, Trunks
 from facesieve.training.task import Task
 
 with needing_extra("network"):
@@ -29,7 +27,7 @@ with needing_extra("network"):
 
     from facesieve.training.networks.loop import Schedule
     from facesieve.training.networks.shards import Photo
-    from facesieve.training.recipes.object_networks import CROP_BOX_SIDE, CROP_SIDE, ObjectNetworks, Objects
+    from facesieve.training.recipes.object_networks import CROP_BOX_SIDE, CROP_SIDE, Layers, ObjectNetworks, Objects
     from facesieve.training.recipes.object_views import as_photo
 
 # Sides of a square object, in pixels of the dense network's input. A wide object is less tall.
@@ -55,7 +53,7 @@ def fine_tune(task: Task) -> Generator[Detector, None, None]:
         # A view holds objects of any class, so it is mirrored only if every class may be.
         mirror=symmetry.mirrored_order if symmetry.may_mirror.all() else None,
     )
-    networks, photos = ObjectNetworks(read_part(SHIPPED_TRUNKS), objects, task.seed), _photos(task)
+    networks, photos = ObjectNetworks(objects, task.seed), _photos(task)
     views = np.clip(_VIEWS_PER_OBJECT * len(task.objects), _LEAST_VIEWS, _MOST_VIEWS)
 
     def train(seen: Sequence[Photo], length: float, peak_rate: float, advance: Advance) -> Detector:
@@ -81,7 +79,7 @@ def _photos(task: Task) -> list[Photo]:
         return list(pool.map(photo, range(len(task.examples))))
 
 
-def _assemble(task: Task, objects: Objects, tuned: Trunks) -> Detector:
+def _assemble(task: Task, objects: Objects, tuned: Layers) -> Detector:
     unit = objects.height_per_side
     dense = Dense(
         GridNetwork(tuple(map(_boxes_only, tuned.dense)), sorts_red_and_blue=False),

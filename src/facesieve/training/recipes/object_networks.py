@@ -1,14 +1,17 @@
-"""A dense network and a verifier for objects of any shape and class, and their training from earlier weights."""
+"""A dense network and a verifier for objects of any shape and class, trained from the weights of `face`."""
 
 import functools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import NamedTuple
 
 import torch
 
 from facesieve.classifiers import outputs as output
+from facesieve.classifiers.dense import Dense
+from facesieve.classifiers.verifier import Verifier
 from facesieve.kernels.tile import BLOCK_CHANNELS
+from facesieve.loading import load
 from facesieve.nn.inputs import COLOUR_CHANNELS
 from facesieve.nn.layers import Layer
 from facesieve.progress import Advance
@@ -22,7 +25,6 @@ from facesieve.training.networks.quantisation import quantise_network
 from facesieve.training.networks.shards import Photo
 from facesieve.training.networks.stretched_task import StretchedTask
 from facesieve.training.recipes.object_views import ObjectViews, object_weights
-from facesieve.training.recipes.trunks import Trunks
 
 CROP_SIDE, CROP_BOX_SIDE = 64, 44
 _VIEW_SIDE = 160
@@ -44,11 +46,17 @@ class Objects:
     mirror: tuple[int, ...] | None  # See `StretchedTask`.
 
 
+class Layers(NamedTuple):
+    dense: tuple[Layer, ...]
+    verifier: tuple[Layer, ...]
+
+
 class ObjectNetworks:
     """The two networks in floats. Each call of `train` goes on from the one before."""
 
-    def __init__(self, start: Trunks, objects: Objects, seed: int) -> None:
-        self._start: Trunks | None = start
+    def __init__(self, objects: Objects, seed: int) -> None:
+        start = _layers_of_face()
+        self._start: Layers | None = start
         self._objects = objects
         least, most = (side * objects.height_per_side for side in _TRAINED_SIDES)
         self._dense_task = DenseTask(
@@ -58,7 +66,7 @@ class ObjectNetworks:
             augmentation=_AUGMENTATION,
             classes=objects.classes,
         )
-        # The output layers are new, since they depend on the classes.
+        # The output layers are new, since they depend on the classes. So is the layer that takes in a whole crop.
         dense_outputs = _in_blocks(output.SINE + 1 + objects.classes)
         dense = [replace(conv, channels=dense_outputs) if conv.is_output else conv for conv in design_of(start.dense)]
         verifier_outputs = _in_blocks(output.KEYPOINTS + 2 * objects.keypoints + objects.classes)
@@ -68,14 +76,7 @@ class ObjectNetworks:
         self._verifier = Module([*design_of(start.verifier[:-2]), *head], COLOUR_CHANNELS)
         DenseTask.prepare(self._dense)
 
-    def train(
-        self,
-        photos: Sequence[Photo],
-        dense: loop.Schedule,
-        verifier: loop.Schedule,
-        advance: Advance,
-        checkpoints: Path | None = None,
-    ) -> Trunks:
+    def train(self, photos: Sequence[Photo], dense: loop.Schedule, verifier: loop.Schedule, advance: Advance) -> Layers:
         banks, start, self._start = loop.Banks(photos), self._start, None
         mined_views = min(int(_MINED_VIEWS_PER_CROP * verifier.samples) + 1, _MOST_MINED_VIEWS)
         verifier_task = StretchedTask(
@@ -96,15 +97,21 @@ class ObjectNetworks:
         ) -> tuple[Layer, ...]:
             if earlier:
                 load_hidden_layers(module, earlier, task.batches(banks.draw(0))()[0])
-            checkpoint = checkpoints / f"{name}.checkpoint" if checkpoints else None
-            loop.run_rounds(module, task, banks, schedule, lambda text: advance(f"{name}, {text}"), checkpoint)
+            loop.run_rounds(module, task, banks, schedule, lambda text: advance(f"{name}, {text}"))
             next_batch = task.batches(banks.draw(0))
             return quantise_network(module, (next_batch()[0] for _ in range(_RANGE_BATCHES)))
 
-        return Trunks(
-            tune("dense", self._dense, self._dense_task, dense, start.dense if start else None),
+        return Layers(
+            tune("dense network", self._dense, self._dense_task, dense, start.dense if start else None),
             tune("verifier", self._verifier, verifier_task, verifier, start.verifier if start else None),
         )
+
+
+def _layers_of_face() -> Layers:
+    dense, _, close_verifier = load("face").stages[:3]
+    assert isinstance(dense, Dense)
+    assert isinstance(close_verifier, Verifier)
+    return Layers(dense.network.layers, close_verifier.network.layers)
 
 
 def _in_blocks(channels: int) -> int:

@@ -20,17 +20,15 @@ from facesieve.training.networks.views import Views, random_steps
 
 _SOURCE = "own"
 _EVERY_PHOTO = {_SOURCE: 1.0}  # The shares of the sources. There is only one.
+_STORED_SIDE, _STORED_OBJECT_HEIGHT = 800, 64  # A photo is shrunk only while both stay at least this large.
 _OBJECT_SHARE = 0.8  # The other views are at random places and scales.
 
 
-def as_photo(example: Example, objects: Samples, side: float = 800, object_height: float = 64) -> Photo:
-    """The example's `objects`, and then its ignored regions.
-
-    The image is shrunk while its longer side stays at least `side`, and its objects at least `object_height`.
-    """
+def as_photo(example: Example, objects: Samples) -> Photo:
+    """The example's `objects`, and then its ignored regions."""
     picture = read_picture(example.image, "RGB")
     least_height = sizes(objects.boxes)[:, 1].min(initial=math.inf)
-    scale = min(max(side / max(picture.size), object_height / least_height), 1)
+    scale = min(max(_STORED_SIDE / max(picture.size), _STORED_OBJECT_HEIGHT / least_height), 1)
     picture = picture.resize((math.ceil(picture.width * scale), math.ceil(picture.height * scale)), reducing_gap=2)
     picture.save(jpeg := io.BytesIO(), "JPEG", quality=95, subsampling=0)
 
