@@ -94,7 +94,8 @@ def plot(rows: list[Row], path: Path) -> None:
             label = (
                 row.entrant.name.replace(", ONNX Runtime", "").replace("facesieve, ", "").replace(", scaled by", " at")
             )
-            offset, side = ((-4, 6), "right") if is_ours else ((5, -11), "left")
+            is_above = is_ours or label.startswith("SCRFD")
+            offset, side = ((0, 7), "center") if is_above else ((5, -11), "left")
             axes.annotate(label, point, offset, textcoords="offset points", ha=side, color=colour, size=8)
     axes.set(xscale="log", xlabel="milliseconds per 640x480 pixels, one thread", ylabel="WIDER FACE ap35")
     axes.set_title("facesieve (red) and its peers on colour photos", size=10)

@@ -91,7 +91,8 @@ class Dense(Stage, kind="dense"):
     def run(self, pyramid: Pyramid, candidates: Candidates | None, threshold: float) -> Candidates:
         is_tight_crop = max(pyramid.width, pyramid.height) <= _TIGHT_CROP_SIZES * pyramid.layout.min_size
         bonus = float(self.tight_crop_bonus * is_tight_crop)
-        tables = [table for band in self._bands(pyramid) for table in self._search(pyramid, band, threshold - bonus)]
+        threshold -= bonus / 3  # With all of it, the many weak candidates would take longer than the search.
+        tables = [table for band in self._bands(pyramid) for table in self._search(pyramid, band, threshold)]
         found = Candidates(np.concatenate(tables or [np.empty((0, POINTS), np.float32)]))
         found.scores[:] += bonus
         return found

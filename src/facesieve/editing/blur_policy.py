@@ -24,7 +24,7 @@ SURE = 0.5
 
 # A weak detection needs a confidence that grows with its box's side: `_NEEDED_AT_ONE_PERCENT` if the box has 1% of the
 # picture's area. It never needs less than `_LEAST_NEEDED` or more than `_MOST_NEEDED`.
-_NEEDED_AT_ONE_PERCENT, _LEAST_NEEDED, _MOST_NEEDED = 0.06, 0.03, 0.1
+_NEEDED_AT_ONE_PERCENT, _LEAST_NEEDED, _MOST_NEEDED = 0.06, 0.02, 0.1
 _LIKELY = 0.35  # The detections under this confidence share a budget:
 _AREA_BUDGET = 0.08  # their boxes may add up to this fraction of the picture.
 _DOUBTFUL = 0.1  # A weak detection with this confidence puts its file on the list to check.
