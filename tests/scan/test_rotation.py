@@ -32,12 +32,11 @@ def test_an_upright_search_takes_thirty_degrees(detector, face, degrees, effort)
     assert_finds(detector.detect(turned.image, effort=effort), turned)
 
 
-def test_an_upright_search_gives_an_upside_down_face_rightly_or_not_at_all(detector, face):
+def test_an_upright_search_turns_a_clear_upside_down_face_round(detector, face):
     turned = face.rotated(180)
     found = detector.detect(turned.image)
-    assert len(found) <= 1
-    if found:
-        assert_finds(found, turned)
+    assert len(found) == 1
+    assert_finds(found, turned)
 
 
 @pytest.mark.parametrize("degrees", range(0, 360, 15))
