@@ -43,11 +43,20 @@ def crop_footprints(pyramid: Pyramid, footprints: Array, width: int, height: int
 @kernel
 def _crop_footprints(levels: Levels, footprints: Array, width: int, height: int, crops: Bytes) -> None:
     for i, crop in enumerate(footprints):
-        level = level_for(levels.scales, crop.scale)
-        source, scale = raster_of(levels, level), levels.scales[level]
-        canvas = Canvas(crops, i * width * height * source.format.channels, width * source.format.channels, width)
-        column_step, row_step = crop.column_step * scale, crop.row_step * scale
-        resample_stretched(source, crop.x * scale, crop.y * scale, column_step, row_step, crop.roll, canvas, height)
+        place = crop.x, crop.y, crop.column_step, crop.row_step, crop.roll, crop.scale
+        _crop_footprint(levels, place, i, width, height, crops)
+
+
+@kernel
+def _crop_footprint(
+    levels: Levels, place: tuple[float, ...], index: int, width: int, height: int, crops: Bytes
+) -> None:
+    """Fill one of the crops. `place` has the fields of a footprint."""
+    x, y, column_step, row_step, roll, least_scale = place
+    level = level_for(levels.scales, least_scale)
+    source, scale = raster_of(levels, level), levels.scales[level]
+    canvas = Canvas(crops, index * width * height * source.format.channels, width * source.format.channels, width)
+    resample_stretched(source, x * scale, y * scale, column_step * scale, row_step * scale, roll, canvas, height)
 
 
 @kernel
@@ -80,13 +89,9 @@ def crop_stretched(levels: Levels, table: Floats, width: int, height: int, box_s
     """Like `crop_candidates`, but each box is stretched to a square of `box_side` pixels."""
     for i in range(len(table)):
         column_step, row_step = (table[i, X1] - table[i, X0]) / box_side, (table[i, Y1] - table[i, Y0]) / box_side
-        level = level_for(levels.scales, 1 / np.sqrt(column_step * row_step))
-        source, scale = raster_of(levels, level), levels.scales[level]
-        crop = Canvas(crops, i * width * height * source.format.channels, width * source.format.channels, width)
-        x, y = (table[i, X0] + table[i, X1]) / 2 * scale, (table[i, Y0] + table[i, Y1]) / 2 * scale
-        resample_stretched(
-            source, x, y, column_step * scale, row_step * scale, np.float64(table[i, ROLL]), crop, height
-        )
+        x, y = (table[i, X0] + table[i, X1]) / 2, (table[i, Y0] + table[i, Y1]) / 2
+        place = x, y, column_step, row_step, np.float64(table[i, ROLL]), 1 / np.sqrt(column_step * row_step)
+        _crop_footprint(levels, place, i, width, height, crops)
 
 
 @kernel

@@ -10,14 +10,7 @@ from facesieve.classifiers.outputs import CENTRE_X, KEYPOINTS, SCORE
 from facesieve.training.networks.augmentation import Augmentation, Subjects, augment, standardised
 from facesieve.training.networks.bank import PhotoBank
 from facesieve.training.networks.boxes import roll_targets
-from facesieve.training.networks.device import (
-    DEVICE,
-    ON_GPU,
-    Tensor,
-    chance,
-    normal,
-    uniform,
-)
+from facesieve.training.networks.device import DEVICE, ON_GPU, Tensor, chance, normal, uniform
 from facesieve.training.networks.mining import BACKGROUND, Mined, candidate_sampler
 from facesieve.training.networks.views import Views, borders_near, random_steps, render
 

@@ -29,7 +29,7 @@ from facesieve.training.recipes.object_views import ObjectViews, object_weights
 CROP_SIDE, CROP_BOX_SIDE = 64, 44
 _VIEW_SIDE = 160
 _TRAINED_SIDES = 18, 120  # Of a square object, in pixels of the dense network's input. A wide object is less tall.
-_MINED_VIEWS_PER_CROP, _MOST_MINED_VIEWS = 0.02, 20_000
+_MINED_VIEWS_PER_CROP = 0.02
 _RANGE_BATCHES = 8
 
 _AUGMENTATION = Augmentation(occluded=0.15, shaded=0.1)
@@ -78,7 +78,7 @@ class ObjectNetworks:
 
     def train(self, photos: Sequence[Photo], dense: loop.Schedule, verifier: loop.Schedule, advance: Advance) -> Layers:
         banks, start, self._start = loop.Banks(photos), self._start, None
-        mined_views = min(int(_MINED_VIEWS_PER_CROP * verifier.samples) + 1, _MOST_MINED_VIEWS)
+        mined_views = int(_MINED_VIEWS_PER_CROP * verifier.samples) + 1
         verifier_task = StretchedTask(
             side=CROP_SIDE,
             box_side=CROP_BOX_SIDE,
